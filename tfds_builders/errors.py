@@ -1,0 +1,5 @@
+"""The one exception that reports a user's mistake."""
+
+
+class UserError(Exception):
+    """A mistake that the user can put right. The message names the cause and the remedy."""
