@@ -1,0 +1,1 @@
+"""Generated handwritten characters under the 16 corruptions of MNIST-C."""

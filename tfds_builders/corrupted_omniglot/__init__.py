@@ -1,0 +1,1 @@
+"""Omniglot under the 16 corruptions of MNIST-C."""
