@@ -36,7 +36,7 @@ class Split:
     render: Callable[[np.ndarray], Examples]
 
 
-class DomainBuilder(dataset_builder.FileReaderBuilder, skip_registration=True):
+class DomainBuilder(dataset_builder.FileReaderBuilder):
     """A dataset whose examples are single images, each with a class and a domain.
 
     A subclass implements `_info`, through `_domain_info`, and `_splits`. Examples are made and
