@@ -1,0 +1,127 @@
+"""What the binaries share: flags made from typed settings, help, and errors without tracebacks."""
+
+import dataclasses
+import sys
+import textwrap
+from collections.abc import Callable, Collection, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, NoReturn
+
+import tensorflow as tf
+from absl import flags, logging
+
+from cdfsl_tf import models
+from cdfsl_tf.config import Config
+from cdfsl_tf.methods import METHODS
+from cdfsl_tf.settings import check_names
+from tfds_builders.errors import UserError
+
+_SETTINGS = {field.name: field for field in dataclasses.fields(Config) if field.metadata}
+_DEFINERS: dict[Any, Callable[..., Any]] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    int | None: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+    str | None: flags.DEFINE_string,
+    tuple[str, ...] | None: flags.DEFINE_list,
+}
+
+
+def shipped_configs() -> dict[str, Path]:
+    """The flagfiles that come with the package, by name, such as `thesis/meta_trained`."""
+    root = Path(str(resources.files("cdfsl_tf.configs") / "quickstart.cfg")).parent
+    paths = sorted(root.rglob("*.cfg"))
+    return {path.relative_to(root).with_suffix("").as_posix(): path for path in paths}
+
+
+def define_settings(values: flags.FlagValues, names: Collection[str]) -> None:
+    """Defines a flag for each of these `Config` fields. All are None until they are given."""
+    for name in names:
+        field = _SETTINGS[name]
+        _DEFINERS[field.type](name, None, field.metadata["help"], flag_values=values)
+
+
+def define_config(values: flags.FlagValues) -> None:
+    """Defines the flags of `Config` and of every method's options."""
+    helps = {name: _describe(field) for name, field in _SETTINGS.items()}
+    fields = dict(_SETTINGS)
+    for owner, method in METHODS.items():
+        for field in dataclasses.fields(method.Options):
+            fields[field.name] = field
+            helps[field.name] = f"{helps.get(field.name, '')} {owner}: {_describe(field)}".strip()
+    for name, field in fields.items():
+        _DEFINERS[field.type](name, None, helps[name], flag_values=values)
+
+
+def _describe(field: dataclasses.Field) -> str:
+    choices = field.metadata["choices"]
+    text = field.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
+    return text if field.default is None else f"{text} [{field.default}]"
+
+
+def given(values: flags.FlagValues) -> dict[str, Any]:
+    """The flags that have a value."""
+    return {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in values.flag_values_dict().items()
+        if value is not None
+    }
+
+
+def make_config(settings: Mapping[str, Any]) -> Config:
+    """A config from the values of the flags that `define_config` defines."""
+    config = Config(**{name: x for name, x in settings.items() if name in _SETTINGS})
+    own = models.option_names(config)
+    # A flagfile stays usable when a later flag changes its method.
+    if foreign := [name for name in settings if name not in _SETTINGS and name not in own]:
+        logging.warning("%s has no use for --%s.", config.method, ", --".join(foreign))
+    return dataclasses.replace(config, options={x: settings[x] for x in own if x in settings})
+
+
+def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:
+    """Sets the flags, reading `--config=NAME` as a shipped flagfile. Returns what is not a flag."""
+    expanded, remaining = ["program"], iter(arguments)
+    for argument in remaining:
+        flag, equals, name = argument.partition("=")
+        if flag == "--config":
+            name, shipped = name if equals else next(remaining, ""), shipped_configs()
+            check_names("config", [name], shipped)
+            argument = f"--flagfile={shipped[name]}"
+        expanded.append(argument)
+    try:
+        return values(expanded)[1:]
+    except (flags.Error, UnicodeDecodeError) as error:
+        raise UserError(f"{str(error).rstrip('.?')}. See --help.") from error
+
+
+def run(main: Callable[[dict[str, Any]], None], values: flags.FlagValues, usage: str) -> NoReturn:
+    """Calls `main` with the flags that were given, and exits."""
+    logging.set_verbosity(logging.WARNING)
+    tf.get_logger().setLevel("ERROR")
+    if {"-h", "--help"} & set(sys.argv):
+        print(usage)
+        for name in values:
+            line = f"--{name:22} {values[name].help}"
+            print(textwrap.fill(line, 100, subsequent_indent=" " * 25))
+        sys.exit(0)
+    try:
+        if stray := parse(values, sys.argv[1:]):
+            raise UserError(f"Unexpected argument {stray[0]!r}. Flags look like --name=value.")
+        main(given(values))
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except tf.errors.ResourceExhaustedError as error:
+        sys.exit(f"error: Out of memory or disk space: {error.message.splitlines()[-1]}")
+    except KeyboardInterrupt:
+        print("Interrupted. The same command continues from here.", file=sys.stderr)
+        sys.exit(130)
+    sys.exit(0)
+
+
+def required(settings: dict[str, Any], name: str) -> Any:
+    """Takes a flag that must be given out of `settings`."""
+    if not settings.get(name):
+        raise UserError(f"--{name} is required. See --help.")
+    return settings.pop(name)

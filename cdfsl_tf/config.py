@@ -1,0 +1,87 @@
+"""Everything that defines a run."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from cdfsl_tf.settings import Settings, setting
+from tfds_builders.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(Settings):
+    """The settings of a run. Each field is also a flag of `binaries.train`.
+
+    `options` holds the method's own settings, such as `{"inner_steps": 3}`; they are the fields
+    of its `Options` class.
+    """
+
+    dataset: str = setting("corrupted_glyphs", "The dataset's TFDS name.")
+    data_dir: str | None = setting(
+        None, "Where datasets are built; TFDS's folder by default.", free_on_resume=True
+    )
+    manual_dir: str | None = setting(
+        None, "A folder of source archives, used instead of downloading.", free_on_resume=True
+    )
+    fold: int = setting(0, "Which of the dataset's sets of domains to hold out.", low=0, high=999)
+    domains: tuple[str, ...] | None = setting(None, "Use only these domains; all by default.")
+    unseen_domains: tuple[str, ...] | None = setting(
+        None, "Hold these domains out of training, instead of the fold's."
+    )
+    quarter_turns: bool = setting(
+        False, "Train on quarter-turned characters as further classes, corrupted after turning."
+    )
+
+    method: str = setting("protonet", "The method's name.")
+    backbone: str | None = setting(None, "The convolutional network; the method's by default.")
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    way: int = setting(20, "Classes in a task (N).", low=2, high=1000)
+    shot: int = setting(1, "Support images of each class (K).", low=1, high=1000)
+    queries: int = setting(5, "Query images of each class.", low=1, high=1000)
+    train_way: int | None = setting(None, "--way for training tasks alone.", low=2, high=1000)
+    train_queries: int | None = setting(
+        None, "--queries for training tasks alone.", low=1, high=1000
+    )
+    tasks_per_step: int = setting(4, "Tasks in a step, over all replicas.", low=1, high=4096)
+    tasks_per_group: int = setting(
+        1, "Tasks that are batched together and share batch-norm moments.", low=1, high=4096
+    )
+
+    steps: int = setting(1000, "Training steps.", low=1, high=10**9, free_on_resume=True)
+    learning_rate: float = setting(1e-3, "Adam's peak rate.", low=0, high=10**6)
+    schedule: str = setting("cosine", "How the rate changes.", choices=("cosine", "constant"))
+    seed: int = setting(0, "Seeds the weights, training tasks and noise.", low=0, high=2**32)
+    precision: str = setting(
+        "auto", "Arithmetic in training.", choices=("auto", "float32", "mixed_bfloat16")
+    )
+    strategy: str = setting(
+        "auto",
+        "How to distribute training.",
+        choices=("auto", "one_device", "mirrored", "multi_worker"),
+        free_on_resume=True,
+    )
+
+    validations: int = setting(10, "How many times to validate.", low=1, high=10_000)
+    validation_tasks: int = setting(50, "Validation tasks per domain.", low=1, high=20_000)
+    eval_tasks: int = setting(
+        1000, "Tasks per domain in the final score.", low=2, high=20_000, free_on_resume=True
+    )
+    eval_split: str = setting(
+        "test",
+        "Classes for the final score. Use validation whenever the score informs a choice.",
+        choices=("test", "validation"),
+        free_on_resume=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tasks_per_step % self.tasks_per_group:
+            raise UserError(
+                f"--tasks_per_step ({self.tasks_per_step}) must be a multiple of "
+                f"--tasks_per_group ({self.tasks_per_group})."
+            )
+
+    @property
+    def groups_per_step(self) -> int:
+        return self.tasks_per_step // self.tasks_per_group

@@ -1,0 +1,1 @@
+"""Datasets as arrays, and the tasks drawn from them."""

@@ -1,0 +1,85 @@
+"""Opening a dataset by name, and dividing its domains into seen and unseen."""
+
+import contextlib
+import dataclasses
+import sys
+from pathlib import Path
+
+import filelock
+import tensorflow_datasets as tfds
+
+from cdfsl_tf.config import Config
+from cdfsl_tf.data import cache
+from cdfsl_tf.data.image_set import DatasetInfo, ImageSet
+from cdfsl_tf.settings import check_names
+from tfds_builders import BUILDERS
+from tfds_builders.errors import UserError
+
+
+class Dataset:
+    """A dataset of `tfds_builders`. It is built when a split is first asked for.
+
+    >>> test = Dataset("corrupted_glyphs").split("test")
+    """
+
+    def __init__(self, name: str, data_dir: str | None = None, manual_dir: str | None = None):
+        family, _, variant = name.partition("/")
+        check_names("dataset", [family], BUILDERS)
+        if variant:
+            variants = BUILDERS[family].builder_configs
+            check_names("dataset", [name], [family, *(f"{family}/{x}" for x in variants)])
+        self._builder = BUILDERS[family](
+            data_dir=data_dir and Path(data_dir).expanduser(), config=variant or None
+        )
+        self._manual_dir = manual_dir
+        features = self._builder.info.features
+        self.info = DatasetInfo(
+            name=f"{name}:{self._builder.version}",
+            image_shape=tuple(features["image"].shape),
+            class_names=tuple(features["label"].names),
+            dimensions={key: tuple(x.names) for key, x in sorted(features["domain"].items())},
+            folds=self._builder.FOLDS,
+        )
+
+    def split(self, name: str) -> ImageSet:
+        """The `train`, `validation` or `test` examples."""
+        check_names("split", [name], ("train", "validation", "test"))
+        if not self._builder.is_prepared():
+            self._build()
+        return cache.open_split(self._builder, self.info, name)
+
+    def _build(self) -> None:
+        lock = Path(self._builder.data_dir_root) / f".{self._builder.name}.lock"
+        with filelock.FileLock(lock), contextlib.redirect_stdout(sys.stderr):
+            if self._builder.is_prepared():  # By another process, while this one waited.
+                self._builder.info.read_from_directory(self._builder.data_dir)
+            else:
+                download = tfds.download.DownloadConfig(manual_dir=self._manual_dir)
+                self._builder.download_and_prepare(download_config=download)
+
+
+@dataclasses.dataclass(frozen=True)
+class DomainSplit:
+    """The domains that a run uses, in the dataset's order, and those of them that it trains on."""
+
+    all: tuple[str, ...]
+    seen: tuple[str, ...]
+
+
+def split_domains(info: DatasetInfo, config: Config) -> DomainSplit:
+    """Applies the config's `domains`, `fold` and `unseen_domains` to a dataset."""
+    used, unseen = config.domains or info.domain_names, config.unseen_domains
+    check_names("domain", [*used, *(unseen or ())], info.domain_names)
+    if unseen is None:
+        folds = info.folds or ((),)
+        if config.fold >= len(folds):
+            raise UserError(f"{info.name} has folds 0 to {len(folds) - 1}; got {config.fold}.")
+        unseen = folds[config.fold]
+    ordered = tuple(name for name in info.domain_names if name in used)
+    seen = tuple(name for name in ordered if name not in unseen)
+    if not seen:
+        raise UserError(
+            "Every domain is held out, so there is nothing to train on. "
+            "Change --domains, --fold or --unseen_domains."
+        )
+    return DomainSplit(ordered, seen)

@@ -1,0 +1,67 @@
+"""A dataset's description, and one split of it as arrays."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class DatasetInfo:
+    """What all splits of a dataset share.
+
+    Attributes:
+        name: the TFDS name with its version, such as `corrupted_omniglot:1.0.0`.
+        dimensions: the value names of each domain dimension. A domain is one cell of their grid.
+        folds: the unseen domains of each fold.
+    """
+
+    name: str
+    image_shape: tuple[int, ...]
+    class_names: tuple[str, ...]
+    dimensions: Mapping[str, tuple[str, ...]]
+    folds: tuple[tuple[str, ...], ...] = ()
+
+    @functools.cached_property
+    def domain_names(self) -> tuple[str, ...]:
+        """Every cell of the grid, in row-major order: `fog`, or `20/fog` in two dimensions."""
+        return tuple("/".join(cell) for cell in itertools.product(*self.dimensions.values()))
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageSet:
+    """The n examples of one split.
+
+    Attributes:
+        inputs: uint8 images `[n, H, W, C]`, usually memory-mapped, or their float32 embeddings.
+        labels: indices `[n]` into `info.class_names`.
+        domains: indices `[n]` into `info.domain_names`.
+        source_ids: `[n]`, shared by all variants of one original image.
+    """
+
+    info: DatasetInfo
+    split: str
+    inputs: np.ndarray
+    labels: np.ndarray
+    domains: np.ndarray
+    source_ids: np.ndarray
+
+    @functools.cached_property
+    def cells(self) -> "Cells":
+        shape = (len(self.info.domain_names), len(self.info.class_names))
+        cell = np.ravel_multi_index((self.domains, self.labels), shape)
+        sizes = np.bincount(cell, minlength=shape[0] * shape[1])
+        # Sorting by source makes tasks independent of the order in which examples were stored.
+        rows = np.lexsort((self.source_ids, cell))
+        return Cells(rows, (np.cumsum(sizes) - sizes).reshape(shape), sizes.reshape(shape))
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """Class c in domain d has the examples `rows[starts[d, c]:][:sizes[d, c]]`."""
+
+    rows: np.ndarray
+    starts: np.ndarray
+    sizes: np.ndarray

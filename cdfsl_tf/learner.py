@@ -1,0 +1,83 @@
+"""What the trainer needs from a model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from cdfsl_tf.networks.backbones import BACKBONES
+from cdfsl_tf.noise import TaskNoise
+from cdfsl_tf.settings import Settings
+from tfds_builders.errors import UserError
+
+
+class Loss(NamedTuple):
+    """The scalar to minimise, and the accuracy on the same batch."""
+
+    value: tf.Tensor
+    accuracy: tf.Tensor
+
+
+def cross_entropy(labels: tf.Tensor, logits: tf.Tensor) -> Loss:
+    """The mean cross-entropy of `logits` `[..., classes]` for integer `labels` `[...]`."""
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+    correct = tf.argmax(logits, -1, tf.int32) == labels
+    return Loss(tf.reduce_mean(losses), tf.reduce_mean(tf.cast(correct, tf.float32)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Blueprint:
+    """What a model is built for.
+
+    Attributes:
+        classes: how many it tells apart in training.
+        rng: the source of its initial weights.
+    """
+
+    image_shape: tuple[int, ...]
+    classes: int
+    backbone: str
+    rng: np.random.Generator
+
+    def make_backbone(self, momentum: float = 0.9) -> tuple[keras.layers.Layer, int]:
+        """A new, built backbone and the size of its output."""
+        backbone = BACKBONES[self.backbone](self.rng, momentum)
+        return backbone, backbone(tf.zeros([1, *self.image_shape], tf.uint8)).shape[-1]
+
+
+class Learner(keras.Model):
+    """A model with a training loss. It creates all its weights in `__init__`."""
+
+    Options: ClassVar[type[Settings]] = Settings
+    default_backbone: ClassVar[str] = "conv4"
+
+    def __init__(self, blueprint: Blueprint, options: Any) -> None:
+        super().__init__(name=type(self).__name__.lower(), dtype="float32")
+        self.blueprint, self.options = blueprint, options
+
+    def training_loss(self, batch: Any, noise: TaskNoise, progress: tf.Tensor) -> Loss:
+        """The mean loss of one group of the batch.
+
+        Args:
+            batch: nested tensors whose first axis runs over the group's tasks.
+            noise: the only source of randomness, so that a step can be repeated anywhere.
+            progress: the share of the schedule that is done.
+        """
+        raise NotImplementedError
+
+    def clip_gradient(self, gradient: tf.Tensor) -> tf.Tensor:
+        """Applied to each weight's gradient, after averaging over the whole batch."""
+        return gradient
+
+    def weights_by_path(self) -> dict[str, np.ndarray]:
+        return {weight.path: weight.numpy() for weight in self.weights}
+
+    def assign_by_path(self, values: Mapping[str, np.ndarray]) -> None:
+        shapes = {path: value.shape for path, value in values.items()}
+        if shapes != {weight.path: tuple(weight.shape) for weight in self.weights}:
+            raise UserError("The stored weights belong to another model than the settings give.")
+        for weight in self.weights:
+            weight.assign(values[weight.path])

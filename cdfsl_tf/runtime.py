@@ -1,0 +1,83 @@
+"""The machine: its threads, precision and devices."""
+
+import contextlib
+import functools
+import os
+import platform
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+import tensorflow as tf
+
+from tfds_builders.errors import UserError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    """The processor cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def share_cores(jobs: int) -> None:
+    """Divides the cores among `jobs` computations that run side by side.
+
+    Few-shot tensors are small, so one task on each core beats all cores on each task.
+    TensorFlow fixes its threads at its first operation; after that, this does nothing.
+    """
+    with contextlib.suppress(RuntimeError):
+        tf.config.threading.set_intra_op_parallelism_threads(max(1, cores() // jobs))
+        tf.config.threading.set_inter_op_parallelism_threads(cores())
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
+
+
+def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Calls `function` on each item, a thread to a core. TensorFlow calls release the GIL."""
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(function, items))
+
+
+@functools.cache
+def _processor() -> dict[str, str]:
+    """Linux's description of the processor; empty on other systems."""
+    path = Path("/proc/cpuinfo")
+    lines = path.read_text().splitlines() if path.exists() else []
+    return {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+
+
+def resolve_precision(precision: str) -> str:
+    """Turns `auto` into bfloat16 where oneDNN can use the processor's instructions for it."""
+    if precision != "auto":
+        return precision
+    native = {"avx512_bf16", "amx_bf16"} & set(_processor().get("flags", "").split())
+    onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    on_cpu = not tf.config.list_physical_devices("GPU")
+    return "mixed_bfloat16" if native and onednn and on_cpu else "float32"
+
+
+def hardware() -> str:
+    """A line that describes this machine, for result files."""
+    name = _processor().get("model name", platform.machine())
+    gpus = len(tf.config.list_physical_devices("GPU"))
+    memory = round(psutil.virtual_memory().total / 2**30)
+    return f"{name}, {cores()} cores, {memory} GiB, {gpus or 'no'} GPU"
+
+
+def make_strategy(name: str) -> tf.distribute.Strategy:
+    """The strategy for a `--strategy` value. `auto` follows `TF_CONFIG`, then the GPUs."""
+    if name == "multi_worker" and not os.environ.get("TF_CONFIG"):
+        raise UserError("--strategy=multi_worker needs TF_CONFIG to describe the cluster.")
+    if name in ("auto", "multi_worker") and os.environ.get("TF_CONFIG"):
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    gpus = tf.config.list_logical_devices("GPU")
+    devices = [device.name for device in gpus or tf.config.list_logical_devices("CPU")]
+    if name == "mirrored" or (name == "auto" and len(gpus) > 1):
+        return tf.distribute.MirroredStrategy(devices)
+    return tf.distribute.OneDeviceStrategy(devices[0])

@@ -1,0 +1,1 @@
+"""The trainer: its step, its loop and its checkpoints."""

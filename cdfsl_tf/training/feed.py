@@ -1,0 +1,65 @@
+"""Batches for the trainer, drawn in the background, many steps at a time."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from cdfsl_tf.config import Config
+from tfds_builders.errors import UserError
+from tfds_builders.noise import Noise
+
+MAX_STEP_BYTES = 2**30
+_CHUNK_BYTES = 2**25
+_CHUNK_SECONDS = 0.5
+
+
+class Feed:
+    """Numbers the tasks of a run and draws them: step s holds those from s × `tasks_per_step`.
+
+    Args:
+        draw: maps task indices to nested arrays with a task to each entry of the first axis.
+    """
+
+    def __init__(self, draw: Callable[[np.ndarray], Any], config: Config) -> None:
+        self._draw, self._config = draw, config
+        task_bytes = sum(x.nbytes for x in tf.nest.flatten(draw(np.arange(1))))
+        step_bytes = task_bytes * config.tasks_per_step
+        if step_bytes > MAX_STEP_BYTES:
+            raise UserError(
+                f"One step would hold {step_bytes:,} bytes of images; the limit is "
+                f"{MAX_STEP_BYTES:,}. Lower --tasks_per_step."
+            )
+        self._most_steps = max(1, _CHUNK_BYTES // step_bytes)
+        self._steps = 1
+
+    def chunk(self, start: int, stop: int) -> tuple[Any, np.ndarray]:
+        """The batches and noise keys of these steps, as `[steps, groups, tasks, ...]`."""
+        config = self._config
+        indices = np.arange(start * config.tasks_per_step, stop * config.tasks_per_step)
+        keys = Noise(indices, f"training noise {config.seed}").words(2).astype(np.uint32)
+        shape = (stop - start, config.groups_per_step, config.tasks_per_group)
+        return tf.nest.map_structure(
+            lambda x: x.reshape(*shape, *x.shape[1:]), (self._draw(indices), keys)
+        )
+
+    def chunks(self, start: int, stop: int) -> Iterator[tuple[Any, np.ndarray]]:
+        """Chunks that cover these steps. Each is drawn while the caller uses the one before.
+
+        Their length adapts, so that the caller regains control about twice a second.
+        """
+        with ThreadPoolExecutor(1) as pool:
+            end = min(stop, start + self._steps)
+            pending = pool.submit(self.chunk, start, end)
+            while start < stop:
+                chunk, length = pending.result(), end - start
+                start, end = end, min(stop, end + self._steps)
+                if start < stop:
+                    pending = pool.submit(self.chunk, start, end)
+                began = time.perf_counter()
+                yield chunk
+                fitting = int(length * _CHUNK_SECONDS / (time.perf_counter() - began))
+                self._steps = max(1, min(fitting, self._most_steps))

@@ -1,0 +1,115 @@
+"""A run's folder, and the record of the settings that made it."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from cdfsl_tf import files
+from cdfsl_tf.config import Config
+from cdfsl_tf.training import checkpoints
+from tfds_builders.errors import UserError
+
+FORMAT_VERSION = 1
+_OUTPUTS = ("checkpoints", "tensorboard", "saved_model", "metrics.json")
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """The contents of `run.json`: all that rebuilding a run's model takes, without its data.
+
+    Attributes:
+        config: with every default and `auto` precision resolved.
+        dataset: its name and version.
+        seen_domains: those that are not held out.
+        classes: how many the model tells apart in training.
+        schedule_steps: `steps` at the first launch.
+    """
+
+    config: Config
+    dataset: str
+    image_shape: tuple[int, ...]
+    seen_domains: tuple[str, ...]
+    classes: int
+    schedule_steps: int
+
+    def fixed_settings(self) -> dict[str, Any]:
+        """The settings that a resumed run must share with this one."""
+        fixed = {
+            field.name: getattr(self.config, field.name)
+            for field in dataclasses.fields(Config)
+            if field.metadata and not field.metadata["free_on_resume"]
+        }
+        return {**fixed, **self.config.options, "dataset": self.dataset}
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / "run.json"
+    if not path.is_file():
+        raise UserError(f"{folder} is not a work directory: it has no run.json.")
+
+    def with_tuples(entries: dict[str, Any]) -> dict[str, Any]:
+        return {key: tuple(x) if isinstance(x, list) else x for key, x in entries.items()}
+
+    try:
+        stored = json.loads(path.read_bytes(), object_hook=with_tuples)
+        if (version := stored.pop("format_version")) > FORMAT_VERSION:
+            raise UserError(f"{folder} has format {version}, from a later cdfsl-tf. Upgrade it.")
+        return Record(**{**stored, "config": Config(**stored["config"])})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it or train afresh.") from error
+
+
+def started_record(folder: Path) -> Record | None:
+    """The record of the run in `folder`, if it has got as far as a checkpoint."""
+    if (folder / "run.json").exists():
+        return read_record(folder) if _has_results(folder) else None
+    if taken := [name for name in _OUTPUTS if (folder / name).exists()]:
+        raise UserError(
+            f"{folder} already holds {taken[0]}, but no run.json to say where it came from. "
+            "Use another --workdir."
+        )
+    return None
+
+
+def _has_results(folder: Path) -> bool:
+    return bool(checkpoints.existing(folder / "checkpoints")) or (folder / "saved_model").exists()
+
+
+def continued(stored: Record | None, wanted: Record, folder: Path) -> Record:
+    """`wanted` on the schedule of the `stored` run, provided that it is the same run."""
+    if stored is None:
+        return wanted
+    old, new = stored.fixed_settings(), wanted.fixed_settings()
+    changes = [
+        f"--{name} was {old[name]}, now {new[name]}"
+        for name in old
+        if name in new and old[name] != new[name]
+    ]
+    if changes:
+        raise UserError(
+            f"{folder} holds a run with other settings: {'; '.join(changes)}. "
+            "Repeat its settings to resume it, or use another --workdir."
+        )
+    return dataclasses.replace(wanted, schedule_steps=stored.schedule_steps)
+
+
+def write_record(folder: Path, record: Record) -> None:
+    files.write_json(
+        folder / "run.json", {"format_version": FORMAT_VERSION, **dataclasses.asdict(record)}
+    )
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other runs out of `folder`. The lock ends with the process, however that ends."""
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"Another run is using {folder}. Wait, or use another --workdir.") from None
+    with lock:
+        yield
