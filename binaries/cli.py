@@ -25,6 +25,7 @@ _DEFINERS: dict[Any, Callable[..., Any]] = {
     float: flags.DEFINE_float,
     str: flags.DEFINE_string,
     str | None: flags.DEFINE_string,
+    tuple[str, ...]: flags.DEFINE_list,
     tuple[str, ...] | None: flags.DEFINE_list,
 }
 
@@ -58,7 +59,8 @@ def define_config(values: flags.FlagValues) -> None:
 def _describe(field: dataclasses.Field) -> str:
     choices = field.metadata["choices"]
     text = field.metadata["help"] + (f" One of: {', '.join(choices)}." if choices else "")
-    return text if field.default is None else f"{text} [{field.default}]"
+    default = ",".join(field.default) if isinstance(field.default, tuple) else field.default
+    return text if default is None else f"{text} [{default}]"
 
 
 def given(values: flags.FlagValues) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from tfds_builders.errors import UserError
 class Config(Settings):
     """The settings of a run. Each field is also a flag of `binaries.train`.
 
-    `options` holds the method's own settings, such as `{"inner_steps": 3}`; they are the fields
-    of its `Options` class.
+    `options` holds the settings that belong to the method or the embedder, such as
+    `{"inner_steps": 3}`; they are the fields of their `Options` classes.
     """
 
     dataset: str = setting("corrupted_glyphs", "The dataset's TFDS name.")
@@ -28,6 +28,11 @@ class Config(Settings):
     unseen_domains: tuple[str, ...] | None = setting(
         None, "Hold these domains out of training, instead of the fold's."
     )
+    oracle: str = setting(
+        "none",
+        "What also trains on the held-out domains.",
+        choices=("none", "embedder", "all"),
+    )
     quarter_turns: bool = setting(
         False, "Train on quarter-turned characters as further classes, corrupted after turning."
     )
@@ -35,6 +40,20 @@ class Config(Settings):
     method: str = setting("protonet", "The method's name.")
     backbone: str | None = setting(None, "The convolutional network; the method's by default.")
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    embedder: str | None = setting(None, "A model to pre-train and freeze: classifier or diva.")
+    latents: tuple[str, ...] = setting(("z_y",), "Which of its latents form the embedding.")
+    embedder_dir: str | None = setting(
+        None, "A work directory whose pre-trained embedder to reuse.", free_on_resume=True
+    )
+    pretrain_backbone: str | None = setting(None, "--backbone for the embedder.")
+    pretrain_steps: int = setting(1000, "--steps for the embedder.", low=1, high=10**9)
+    pretrain_batch: int = setting(
+        100, "Images in each of those steps, in two batch-norm groups.", low=4, high=4096
+    )
+    pretrain_learning_rate: float = setting(
+        1e-3, "--learning_rate for the embedder.", low=0, high=10**6
+    )
 
     way: int = setting(20, "Classes in a task (N).", low=2, high=1000)
     shot: int = setting(1, "Support images of each class (K).", low=1, high=1000)
@@ -80,6 +99,16 @@ class Config(Settings):
             raise UserError(
                 f"--tasks_per_step ({self.tasks_per_step}) must be a multiple of "
                 f"--tasks_per_group ({self.tasks_per_group})."
+            )
+        if self.pretrain_batch % 2:
+            raise UserError(f"--pretrain_batch must be even; got {self.pretrain_batch}.")
+        frozen = self.embedder or self.embedder_dir
+        if self.oracle == "embedder" and not frozen:
+            raise UserError("--oracle=embedder needs an --embedder. Without one, use --oracle=all.")
+        if self.quarter_turns and frozen:
+            raise UserError(
+                "A frozen embedder runs once over the stored images, so it cannot train with "
+                "--quarter_turns. Drop one of the two."
             )
 
     @property

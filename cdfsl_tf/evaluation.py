@@ -98,8 +98,10 @@ class Evaluator:
         return Embedder(self._method.embedder, self._method.blueprint.image_shape)
 
     def _count_correct(self, tasks: Tasks) -> np.ndarray:
-        inputs = self._sampler.images.inputs
-        if self._method.embedder is not None and inputs.dtype == np.uint8:
+        inputs = self._sampler.images.pixels
+        if self._method.embedder is not None and self._sampler.images.embeddings is not None:
+            inputs = self._sampler.images.embeddings
+        elif self._method.embedder is not None:
             # Each image is embedded once, however many tasks it is in.
             rows, places = np.unique(np.hstack([tasks.support, tasks.query]), return_inverse=True)
             support, query = np.split(places, [tasks.support.shape[1]], axis=1)

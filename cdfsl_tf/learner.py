@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cdfsl_tf.networks.backbones import BACKBONES
+from cdfsl_tf.networks.backbones import BACKBONES, ConvNet
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings
 from tfds_builders.errors import UserError
@@ -34,18 +34,27 @@ class Blueprint:
 
     Attributes:
         classes: how many it tells apart in training.
+        domains: how many the dataset has.
         rng: the source of its initial weights.
+        frozen: a pre-trained network from images to vectors, if the run has one.
     """
 
     image_shape: tuple[int, ...]
     classes: int
-    backbone: str
+    domains: int
+    backbone: str | None
     rng: np.random.Generator
+    frozen: keras.layers.Layer | None = None
 
-    def make_backbone(self, momentum: float = 0.9) -> tuple[keras.layers.Layer, int]:
-        """A new, built backbone and the size of its output."""
-        backbone = BACKBONES[self.backbone](self.rng, momentum)
-        return backbone, backbone(tf.zeros([1, *self.image_shape], tf.uint8)).shape[-1]
+    def make_backbone(self, name: str = "backbone", momentum: float = 0.9) -> ConvNet:
+        """A new, built backbone."""
+        backbone = BACKBONES[str(self.backbone)](self.rng, momentum, name)
+        self.output_size(backbone)
+        return backbone
+
+    def output_size(self, network: keras.layers.Layer) -> int:
+        """The length of the network's vectors. Finding it out builds the network."""
+        return network(tf.zeros([1, *self.image_shape], tf.uint8)).shape[-1]
 
 
 class Learner(keras.Model):
@@ -71,6 +80,12 @@ class Learner(keras.Model):
     def clip_gradient(self, gradient: tf.Tensor) -> tf.Tensor:
         """Applied to each weight's gradient, after averaging over the whole batch."""
         return gradient
+
+    @property
+    def running_moments(self) -> list[keras.Variable]:
+        """The weights that training changes without a gradient."""
+        frozen = set(map(id, self.blueprint.frozen.weights)) if self.blueprint.frozen else set()
+        return [weight for weight in self.non_trainable_weights if id(weight) not in frozen]
 
     def weights_by_path(self) -> dict[str, np.ndarray]:
         return {weight.path: weight.numpy() for weight in self.weights}

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from cdfsl_tf import workdir
 from cdfsl_tf.config import Config
 from cdfsl_tf.learner import Blueprint
-from cdfsl_tf.methods import METHODS
+from cdfsl_tf.methods import EMBEDDERS, METHODS
 from cdfsl_tf.methods.base import Method
+from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.networks.backbones import BACKBONES
 from cdfsl_tf.settings import check_names
 from cdfsl_tf.training import checkpoints
@@ -20,43 +22,73 @@ from tfds_builders.errors import UserError
 
 def option_names(config: Config) -> list[str]:
     """The keys that `config.options` may have."""
+    return [field.name for owner in _owners(config) for field in dataclasses.fields(owner.Options)]
+
+
+def _owners(config: Config) -> list[type[Method]]:
     check_names("method", [config.method], METHODS)
-    return [field.name for field in dataclasses.fields(METHODS[config.method].Options)]
+    if config.embedder is None:
+        return [METHODS[config.method]]
+    check_names("embedder", [config.embedder], EMBEDDERS)
+    check_names("method for a frozen embedder", [config.method], sorted({*METHODS} - {*EMBEDDERS}))
+    check_names(f"latent of {config.embedder}", config.latents, EMBEDDERS[config.embedder].LATENTS)
+    return [METHODS[config.method], EMBEDDERS[config.embedder]]
+
+
+def options_of(method: type[Method], config: Config) -> dict[str, Any]:
+    """The method's share of `config.options`, checked, with its defaults filled in."""
+    names = [field.name for field in dataclasses.fields(method.Options)]
+    given = {name: config.options[name] for name in names if name in config.options}
+    return dataclasses.asdict(method.Options(**given))
 
 
 def with_defaults(config: Config) -> Config:
     """Fills in the method's defaults, so that a stored run outlives changes to them."""
     check_names(f"option of {config.method}", config.options, option_names(config))
-    method = METHODS[config.method]
-    backbone = config.backbone or method.default_backbone
-    check_names("backbone", [backbone], BACKBONES)
-    options = dataclasses.asdict(method.Options(**config.options))
-    return dataclasses.replace(config, backbone=backbone, options=options)
+    method, *embedder = _owners(config)
+    options = {k: x for owner in (method, *embedder) for k, x in options_of(owner, config).items()}
+    backbones = {"backbone": config.backbone or method.default_backbone}
+    if embedder:
+        backbones["pretrain_backbone"] = config.pretrain_backbone or embedder[0].default_backbone
+        if method.frozen_replaces_backbone:
+            if config.backbone:
+                raise UserError(
+                    "The frozen embedder takes the place of --backbone. Use --pretrain_backbone."
+                )
+            del backbones["backbone"]
+    check_names("backbone", backbones.values(), BACKBONES)
+    changes: dict[str, Any] = {"options": options, **backbones}
+    return dataclasses.replace(config, **changes)
 
 
 def build(record: workdir.Record, precision: str = "float32") -> Method:
-    """The run's model, with its initial weights."""
-    config, method = record.config, METHODS[record.config.method]
+    """The run's model with its initial weights, those of a frozen embedder included."""
+    config, method, frozen = record.config, METHODS[record.config.method], None
+    if record.embedder:
+        frozen = cast(Classifier, build(record.embedder)).encoder(config.latents)
+        frozen.trainable = False
     rng = np.random.default_rng(config.seed)
-    blueprint = Blueprint(record.image_shape, record.classes, str(config.backbone), rng)
+    blueprint = Blueprint(
+        record.image_shape, record.classes, record.domains, config.backbone, rng, frozen
+    )
     previous = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)
     try:
-        return method(blueprint, method.Options(**config.options))
+        return method(blueprint, method.Options(**options_of(method, config)))
     finally:
         keras.config.set_dtype_policy(previous)
 
 
 def load(folder: str | os.PathLike[str]) -> Method:
     """The model of a work directory, in float32, with the weights that validated best."""
-    record = workdir.read_record(Path(folder))
-    model = build(record)
+    model = build(workdir.read_record(Path(folder)))
     model.assign_by_path(validated_checkpoint(Path(folder)).best_weights)
     return model
 
 
 def validated_checkpoint(folder: Path) -> checkpoints.Checkpoint:
-    checkpoint = checkpoints.load(folder / "checkpoints")
+    stage = workdir.read_record(folder).stage_folder(folder)
+    checkpoint = checkpoints.load(stage / "checkpoints")
     if checkpoint is None or not checkpoint.best_weights:
         raise UserError(f"{folder} has not reached its first validation. Resume its training.")
     return checkpoint

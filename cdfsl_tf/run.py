@@ -4,20 +4,22 @@ import dataclasses
 import os
 import subprocess
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from cdfsl_tf import files, metrics, models, runtime, workdir
+import tensorflow as tf
+
+from cdfsl_tf import files, metrics, models, objectives, planning, runtime, workdir
 from cdfsl_tf.config import Config
 from cdfsl_tf.data.dataset import Dataset, split_domains
 from cdfsl_tf.data.image_set import DatasetInfo
-from cdfsl_tf.data.tasks import QuarterTurnSampler, TaskSampler, TaskShape
+from cdfsl_tf.data.tasks import TaskShape
 from cdfsl_tf.evaluation import Evaluator, Scores
 from cdfsl_tf.export import export
-from cdfsl_tf.methods import METHODS
 from cdfsl_tf.methods.base import Method
+from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.settings import check_names
-from cdfsl_tf.training.checkpoints import Progress
-from cdfsl_tf.training.trainer import Objective, Trainer
+from cdfsl_tf.training import checkpoints
+from cdfsl_tf.training.trainer import Trainer
 
 RESCORING_SETTINGS = (
     *("dataset", "data_dir", "manual_dir", "domains"),
@@ -35,25 +37,25 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """
     folder = Path(folder).expanduser()
     runtime.share_cores(config.groups_per_step)
-    config = models.with_defaults(config)
     dataset = Dataset(config.dataset, config.data_dir, config.manual_dir)
-    domains = split_domains(dataset.info, config)
-    with workdir.locked(folder):
-        stored = workdir.started_record(folder)
-        if stored and config.precision == "auto":
-            config = dataclasses.replace(config, precision=stored.config.precision)
-        record = workdir.continued(stored, make_record(config, dataset.info), folder)
-        trainer = make_trainer(record, dataset, folder)
-        # Made before training, so that a task that cannot be scored is refused at once.
-        final = models.build(record)
-        evaluator = _evaluator(final, dataset, config, domains.all)
+    record = planning.plan(config, dataset.info, workdir.started_record(folder))
+    strategy = runtime.make_strategy(config.strategy)
+    # Whatever can be refused is refused here, before any training.
+    final = models.build(record)
+    objectives.check(record, dataset, final)
+    evaluator = _evaluator(final, dataset, config, split_domains(dataset.info, config).all)
 
+    with workdir.locked(folder):
+        record = workdir.continued(workdir.started_record(folder), record, folder)
         workdir.write_record(folder, record)
+        if record.embedder:
+            _pretrain(record.embedder, dataset, strategy, folder / "embedder", config.embedder_dir)
+        trainer = make_trainer(record, dataset, strategy, folder)
         trainer.run()
         final.assign_by_path(trainer.best_weights)
         export(final, folder / "saved_model")
         scores = evaluator(progress_bar=True)
-        result = _result(record, config, dataset.info, final, trainer.progress, scores)
+        result = _result(folder, record.config, dataset.info, final, scores)
         files.write_json(folder / "metrics.json", result)
     return result
 
@@ -68,85 +70,89 @@ def evaluate(folder: str | os.PathLike[str], **changes: Any) -> dict[str, Any]:
     folder = Path(folder).expanduser()
     runtime.share_cores(runtime.cores())
     check_names("setting", changes, RESCORING_SETTINGS)
-    record = workdir.read_record(folder)
-    config = dataclasses.replace(record.config, **changes)
-    dataset = Dataset(config.dataset, config.data_dir, config.manual_dir)
-    checkpoint = models.validated_checkpoint(folder)
-    model = models.build(record)
-    model.assign_by_path(checkpoint.best_weights)
+    config = dataclasses.replace(workdir.read_record(folder).config, **changes)
+    dataset, model = (
+        Dataset(config.dataset, config.data_dir, config.manual_dir),
+        models.load(folder),
+    )
     evaluator = _evaluator(model, dataset, config, config.domains or dataset.info.domain_names)
-    scores = evaluator(progress_bar=True)
-    return _result(record, config, dataset.info, model, checkpoint.progress, scores)
+    return _result(folder, config, dataset.info, model, evaluator(progress_bar=True))
 
 
-def make_record(config: Config, info: DatasetInfo) -> workdir.Record:
-    """Resolves a config for its first launch."""
-    precision = runtime.resolve_precision(config.precision)
-    dataset_classes = METHODS[config.method].dataset_classes
-    return workdir.Record(
-        config=dataclasses.replace(config, precision=precision),
-        dataset=info.name,
-        image_shape=info.image_shape,
-        seen_domains=split_domains(info, config).seen,
-        classes=len(info.class_names) if dataset_classes else config.train_way or config.way,
-        schedule_steps=config.steps,
-    )
-
-
-def make_trainer(record: workdir.Record, dataset: Dataset, folder: Path) -> Trainer:
-    """The trainer of a run's method, on training classes in the seen domains."""
-    config, domains = record.config, record.seen_domains
-    strategy = runtime.make_strategy(config.strategy)
+def make_trainer(
+    record: workdir.Record, dataset: Dataset, strategy: tf.distribute.Strategy, folder: Path
+) -> Trainer:
+    """The trainer of a run's method. Its embedder, if it has one, must be in `folder`."""
     with strategy.scope():
-        model = models.build(record, config.precision)
-    shape = TaskShape(
-        config.train_way or config.way, config.shot, config.train_queries or config.queries
-    )
-    sampler = (QuarterTurnSampler if config.quarter_turns else TaskSampler)(
-        dataset.split("train"), shape, domains, config.seed, model.dataset_classes
-    )
-    validation = dataclasses.replace(config, eval_split="validation")
-    validator = _evaluator(model, dataset, validation, domains, config.validation_tasks)
-    objective = Objective(model, sampler, lambda: validator().average)
-    return Trainer(objective, config, record.schedule_steps, strategy, folder)
+        model = models.build(record, record.config.precision)
+    if frozen := model.blueprint.frozen:
+        pretrained = models.validated_checkpoint(folder / "embedder").best_weights
+        for weight in frozen.weights:
+            weight.assign(pretrained[weight.path])
+    objective = objectives.method_objective(record, dataset, model)
+    stage = record.stage_folder(folder)
+    return Trainer(objective, record.config, record.schedule_steps, strategy, stage)
+
+
+def _pretrain(
+    record: workdir.Record,
+    dataset: Dataset,
+    strategy: tf.distribute.Strategy,
+    folder: Path,
+    reuse: str | None,
+) -> None:
+    """Leaves a finished embedder in `folder`: trained there, or copied from the run `reuse`."""
+    workdir.write_record(folder, record)
+    if reuse:
+        source = planning.embedder_folder(reuse)
+        checkpoints.save(folder / "checkpoints", models.validated_checkpoint(source))
+        return
+    with strategy.scope():
+        model = cast(Classifier, models.build(record, record.config.precision))
+    objective = objectives.embedder_objective(record, dataset, model)
+    Trainer(objective, record.config, record.schedule_steps, strategy, folder).run()
 
 
 def _evaluator(
-    model: Method, dataset: Dataset, config: Config, domains: tuple[str, ...], tasks: int = 0
+    model: Method, dataset: Dataset, config: Config, domains: tuple[str, ...]
 ) -> Evaluator:
     shape = TaskShape(config.way, config.shot, config.queries)
-    images = dataset.split(config.eval_split)
-    return Evaluator(model, images, shape, domains, tasks or config.eval_tasks)
+    return Evaluator(model, dataset.split(config.eval_split), shape, domains, config.eval_tasks)
 
 
-def _result(
-    record: workdir.Record,
-    config: Config,
-    info: DatasetInfo,
-    model: Method,
-    progress: Progress,
-    scores: Scores,
-) -> dict[str, Any]:
-    """A result file's contents. `record` describes the training, and `config` the scoring."""
+def _training(folder: Path) -> dict[str, Any]:
+    """What a result file says about one stage of training."""
+    record, progress = workdir.read_record(folder), models.validated_checkpoint(folder).progress
     return {
-        "format_version": metrics.FORMAT_VERSION,
-        "method": config.method,
-        "dataset": info.name,
+        "method": record.config.method,
         "trained_on": record.dataset,
-        "transductive": model.transductive,
-        "oracle": False,
         "steps": progress.step,
         "best_step": progress.best_step,
         "skipped_steps": progress.skipped_steps,
-        "seed": config.seed,
+        "seed": record.config.seed,
         "train_seconds": round(progress.seconds, 1),
+        "precision": record.config.precision,
+        "curve": progress.curve,
+    }
+
+
+def _result(
+    folder: Path, config: Config, info: DatasetInfo, model: Method, scores: Scores
+) -> dict[str, Any]:
+    """A result file's contents, for the run in `folder` scored as `config` says."""
+    record = workdir.read_record(folder)
+    return {
+        "format_version": metrics.FORMAT_VERSION,
+        **_training(folder),
+        "embedder": _training(folder / "embedder") if record.embedder else None,
+        "dataset": info.name,
+        "transductive": model.transductive,
+        "oracle": record.oracle,
         "split": config.eval_split,
         **{name: getattr(config, name) for name in ("way", "shot", "queries", "eval_tasks")},
-        "precision": record.config.precision,
         "hardware": runtime.hardware(),
         "commit": _commit(),
         **metrics.summarise(scores, record.seen_domains),
-        "curve": progress.curve,
     }
 
 

@@ -15,7 +15,7 @@ from cdfsl_tf.training import checkpoints
 from tfds_builders.errors import UserError
 
 FORMAT_VERSION = 1
-_OUTPUTS = ("checkpoints", "tensorboard", "saved_model", "metrics.json")
+_OUTPUTS = ("embedder", "head", "checkpoints", "tensorboard", "saved_model", "metrics.json")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,16 +26,32 @@ class Record:
         config: with every default and `auto` precision resolved.
         dataset: its name and version.
         seen_domains: those that are not held out.
+        trained_domains: those that it trains on; more than the seen ones in an oracle.
         classes: how many the model tells apart in training.
+        domains: how many the dataset has.
         schedule_steps: `steps` at the first launch.
+        embedder: the record of the pre-trained stage, if there is one.
     """
 
     config: Config
     dataset: str
     image_shape: tuple[int, ...]
     seen_domains: tuple[str, ...]
+    trained_domains: tuple[str, ...]
     classes: int
+    domains: int
     schedule_steps: int
+    embedder: "Record | None" = None
+
+    @property
+    def oracle(self) -> bool:
+        """Whether any stage trains on a held-out domain."""
+        stages = [self, self.embedder] if self.embedder else [self]
+        return any(x not in self.seen_domains for stage in stages for x in stage.trained_domains)
+
+    def stage_folder(self, folder: Path) -> Path:
+        """Where in the work directory `folder` the method's checkpoints and events are."""
+        return folder / "head" if self.embedder else folder
 
     def fixed_settings(self) -> dict[str, Any]:
         """The settings that a resumed run must share with this one."""
@@ -44,6 +60,8 @@ class Record:
             for field in dataclasses.fields(Config)
             if field.metadata and not field.metadata["free_on_resume"]
         }
+        if self.embedder:
+            fixed |= {f"embedder's {k}": x for k, x in self.embedder.fixed_settings().items()}
         return {**fixed, **self.config.options, "dataset": self.dataset}
 
 
@@ -55,11 +73,15 @@ def read_record(folder: Path) -> Record:
     def with_tuples(entries: dict[str, Any]) -> dict[str, Any]:
         return {key: tuple(x) if isinstance(x, list) else x for key, x in entries.items()}
 
+    def record(entries: dict[str, Any]) -> Record:
+        embedder = entries["embedder"] and record(entries["embedder"])
+        return Record(**{**entries, "config": Config(**entries["config"]), "embedder": embedder})
+
     try:
         stored = json.loads(path.read_bytes(), object_hook=with_tuples)
         if (version := stored.pop("format_version")) > FORMAT_VERSION:
             raise UserError(f"{folder} has format {version}, from a later cdfsl-tf. Upgrade it.")
-        return Record(**{**stored, "config": Config(**stored["config"])})
+        return record(stored)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged ({error}). Restore it or train afresh.") from error
 
@@ -77,7 +99,9 @@ def started_record(folder: Path) -> Record | None:
 
 
 def _has_results(folder: Path) -> bool:
-    return bool(checkpoints.existing(folder / "checkpoints")) or (folder / "saved_model").exists()
+    return (folder / "saved_model").exists() or any(
+        checkpoints.existing(folder / stage / "checkpoints") for stage in (".", "embedder", "head")
+    )
 
 
 def continued(stored: Record | None, wanted: Record, folder: Path) -> Record:
@@ -86,13 +110,13 @@ def continued(stored: Record | None, wanted: Record, folder: Path) -> Record:
         return wanted
     old, new = stored.fixed_settings(), wanted.fixed_settings()
     changes = [
-        f"--{name} was {old[name]}, now {new[name]}"
+        f"{name} was {old[name]}, now {new[name]}"
         for name in old
         if name in new and old[name] != new[name]
     ]
     if changes:
         raise UserError(
-            f"{folder} holds a run with other settings: {'; '.join(changes)}. "
+            f"{folder} holds a run with other settings: {'; '.join(changes[:5])}. "
             "Repeat its settings to resume it, or use another --workdir."
         )
     return dataclasses.replace(wanted, schedule_steps=stored.schedule_steps)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -35,18 +35,25 @@ class ImageSet:
     """The n examples of one split.
 
     Attributes:
-        inputs: uint8 images `[n, H, W, C]`, usually memory-mapped, or their float32 embeddings.
+        pixels: uint8 images `[n, H, W, C]`, usually memory-mapped.
         labels: indices `[n]` into `info.class_names`.
         domains: indices `[n]` into `info.domain_names`.
         source_ids: `[n]`, shared by all variants of one original image.
+        embeddings: float32 `[n, D]` from a frozen embedder, if the run has one.
     """
 
     info: DatasetInfo
     split: str
-    inputs: np.ndarray
+    pixels: np.ndarray
     labels: np.ndarray
     domains: np.ndarray
     source_ids: np.ndarray
+    embeddings: np.ndarray | None = None
+
+    def rows_in(self, domains: Collection[str]) -> np.ndarray:
+        """The examples of these domains, in an order that does not depend on how they are stored."""
+        wanted = np.array([name in domains for name in self.info.domain_names])
+        return self.cells.rows[wanted[self.domains[self.cells.rows]]]
 
     @functools.cached_property
     def cells(self) -> "Cells":

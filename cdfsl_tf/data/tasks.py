@@ -1,6 +1,7 @@
 """Tasks, and the sampler that draws thousands of them with a few array operations."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -35,6 +36,14 @@ class Tasks(NamedTuple):
     def gather(self, inputs: np.ndarray) -> "Tasks":
         """Replaces row numbers by those rows of `inputs`."""
         return self._replace(support=inputs.take(self.support, 0), query=inputs.take(self.query, 0))
+
+
+class Examples(NamedTuple):
+    """uint8 `images` `[n, H, W, C]` with the dataset's int32 `labels` and `domains` `[n]`."""
+
+    images: Any
+    labels: Any
+    domains: Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,14 +87,26 @@ class TaskSampler:
         self._check_sizes()
 
     def __call__(self, indices: np.ndarray) -> Tasks:
-        """The tasks with these indices, each from a uniformly drawn domain."""
-        domain = self._draw_domains(indices)
-        return self.rows(indices, domain).gather(self.images.inputs)
+        """The tasks with these indices: as embeddings if the split has them, else as images."""
+        embeddings = self.images.embeddings
+        return self.rows(indices).gather(self.images.pixels if embeddings is None else embeddings)
 
-    def rows(self, indices: np.ndarray, domain: np.ndarray) -> Tasks:
-        """The tasks with these indices in these domains, as row numbers."""
+    def rows(self, indices: np.ndarray, domain: np.ndarray | None = None) -> Tasks:
+        """The tasks as row numbers, each in its given `domain` or in a uniformly drawn one."""
+        domain = self._draw_domains(indices) if domain is None else domain
         rows, labels, _ = self._draw(indices, domain)
         return self._divide(rows, labels, domain)
+
+    def examples(self, indices: np.ndarray) -> Examples:
+        """Single images instead of tasks, drawn uniformly, for training an ordinary classifier."""
+        images, pool = self.images, self._pool
+        rows = pool[Noise(indices, f"{self._stream} example").words(1)[:, 0] % np.uint64(len(pool))]
+        labels, domains = (x[rows].astype(np.int32) for x in (images.labels, images.domains))
+        return Examples(images.pixels.take(rows, 0), labels, domains)
+
+    @functools.cached_property
+    def _pool(self) -> np.ndarray:
+        return self.images.rows_in({self.images.info.domain_names[i] for i in self.domains})
 
     def _draw_domains(self, indices: np.ndarray) -> np.ndarray:
         counts = np.full(len(indices), len(self.domains))
@@ -127,7 +148,7 @@ class TaskSampler:
                     f"{sizes[small[0]]} {split} images; a task needs {needed} ({shape.shot} "
                     f"support, {shape.queries} query). Lower --shot, --queries or --train_queries."
                 )
-        if (size := shape.way * needed * self.images.inputs[0].nbytes) > MAX_TASK_BYTES:
+        if (size := shape.way * needed * self.images.pixels[0].nbytes) > MAX_TASK_BYTES:
             raise UserError(
                 f"One task would hold {size:,} bytes of images; the limit is {MAX_TASK_BYTES:,}. "
                 "Lower --way, --shot or --queries."
@@ -147,7 +168,7 @@ class QuarterTurnSampler(TaskSampler):
         names = self.images.info.domain_names
         domain = self._draw_domains(indices)
         rows, labels, turns = self._draw(indices, np.full_like(domain, names.index("identity")))
-        images = self.images.inputs.take(rows, 0)
+        images = self.images.pixels.take(rows, 0)
         for turn in range(1, 4):
             images[turns == turn] = np.rot90(images[turns == turn], turn, axes=(2, 3))
         keys = Noise(indices, f"{self._stream} pixels").words(rows[0].size)

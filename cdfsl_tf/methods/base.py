@@ -1,11 +1,13 @@
 """The interface of a method: adapt to a support set, then classify."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from cdfsl_tf.data.tasks import Tasks
+from cdfsl_tf.data.tasks import Tasks, TaskSampler
 from cdfsl_tf.learner import Learner
 
 State = dict[str, tf.Tensor]
@@ -26,15 +28,34 @@ class Method(Learner):
         dataset_classes: whether the logits cover the dataset's classes instead of the task's.
         transductive: whether a query's answer may depend on the other queries.
         max_way: the most classes that a task may have, if there is a limit.
-        embedder: the part that treats each image alone and ignores the task, if there is one.
-            Such a method also accepts the embedder's output wherever it accepts images.
+        frozen_replaces_backbone: whether a frozen embedder takes the place of its backbone.
     """
 
     needs_labels = True
     dataset_classes = False
     transductive = False
     max_way: int | None = None
-    embedder: keras.layers.Layer | None = None
+    frozen_replaces_backbone = True
+
+    @property
+    def embedder(self) -> keras.layers.Layer | None:
+        """The first part of the method, if that treats each image alone and ignores the task.
+
+        The method then accepts its output in place of images, so each is embedded only once.
+        """
+        return self.blueprint.frozen
+
+    def batches(self, sampler: TaskSampler) -> Callable[[np.ndarray], Any]:
+        """The function from task indices to what `training_loss` reads."""
+        return sampler
+
+    def embed(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """The embedder's `[..., D]` for images `[..., H, W, C]`; embeddings pass through."""
+        if self.embedder is None or inputs.dtype != tf.uint8:
+            return inputs
+        images = tf.reshape(inputs, [-1, *inputs.shape[-3:]])
+        vectors = self.embedder(images, training=training and self.embedder.trainable)
+        return tf.reshape(vectors, tf.concat([tf.shape(inputs)[:-3], vectors.shape[-1:]], 0))
 
     def adapt(self, support: Support) -> State:
         """All that `classify` needs from the support set. It changes no variable."""

@@ -8,7 +8,6 @@ import tensorflow as tf
 from cdfsl_tf.data.tasks import Tasks
 from cdfsl_tf.learner import Blueprint, Loss, cross_entropy
 from cdfsl_tf.methods.base import Method, State, Support, class_means, support_of
-from cdfsl_tf.networks.block import glorot
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings, setting
 
@@ -27,7 +26,8 @@ class Maml(Method):
     """Adapts the kernels and a linear head by gradient descent on the support set.
 
     Batch norm's scale and offset are not adapted. By default queries are normalised with the
-    support set's moments, which become part of the state.
+    support set's moments, which become part of the state. On a frozen embedder only the head is
+    left to adapt.
     """
 
     Options = MamlOptions
@@ -36,14 +36,18 @@ class Maml(Method):
     def __init__(self, blueprint: Blueprint, options: MamlOptions) -> None:
         super().__init__(blueprint, options)
         self.transductive, self.max_way = options.query_moments, blueprint.classes
-        self.backbone, size = blueprint.make_backbone(momentum=0)
-        self.kernel = self.add_weight(
-            (size, blueprint.classes), glorot(blueprint.rng), name="kernel"
-        )
+        self.frozen = blueprint.frozen
+        if self.frozen is None:
+            self.backbone = blueprint.make_backbone(momentum=0)
+        else:
+            self.backbone = keras.layers.Identity(dtype="float32")
+        size = blueprint.output_size(self.frozen or self.backbone)
+        # A task's labels are arbitrary, so a random head would only be noise to unlearn.
+        self.kernel = self.add_weight((size, blueprint.classes), "zeros", name="kernel")
         self.bias = self.add_weight((blueprint.classes,), "zeros", name="bias")
 
     def adapt(self, support: Support) -> State:
-        way = tf.shape(support.labels)[1]
+        inputs, way = self.embed(support.images), tf.shape(support.labels)[1]
         state = {
             _key(weight): tf.convert_to_tensor(weight.value)
             for weight in self.backbone.trainable_weights
@@ -54,7 +58,7 @@ class Maml(Method):
         for _ in range(self.options.inner_steps):
             with tf.GradientTape() as tape:
                 tape.watch(state)
-                logits, _ = self._forward(state, support.images, own_moments=True)
+                logits, _ = self._forward(state, inputs, own_moments=True)
                 losses = -tf.reduce_sum(support.labels * tf.nn.log_softmax(logits), 1, True)
                 loss = tf.reduce_sum(class_means(support.labels, losses))
             gradients = tape.gradient(loss, state)
@@ -64,10 +68,10 @@ class Maml(Method):
 
         if self.transductive:
             return state
-        return state | self._forward(state, support.images, own_moments=True)[1]
+        return state | self._forward(state, inputs, own_moments=True)[1]
 
     def classify(self, state: State, images: tf.Tensor) -> tf.Tensor:
-        return self._forward(state, images, own_moments=self.transductive)[0]
+        return self._forward(state, self.embed(images), own_moments=self.transductive)[0]
 
     def training_loss(self, batch: Tasks, noise: TaskNoise, progress: tf.Tensor) -> Loss:
         logits = []
@@ -78,12 +82,12 @@ class Maml(Method):
         return cross_entropy(batch.query_labels, tf.stack(logits))
 
     def _forward(
-        self, state: State, images: tf.Tensor, own_moments: bool
+        self, state: State, inputs: tf.Tensor, own_moments: bool
     ) -> tuple[tf.Tensor, State]:
         """The logits under the weights in `state`, and the batch-norm moments that were used."""
         values = [(w, state.get(_key(w), w.value)) for w in self.backbone.weights]
         with keras.StatelessScope(values):
-            features = self.backbone(images, training=own_moments)
+            features = self.backbone(inputs, training=own_moments)
             moments = {_key(w): w.value for w in self.backbone.non_trainable_weights}
         return features @ state["kernel"] + state["bias"], moments
 

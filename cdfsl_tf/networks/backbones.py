@@ -6,41 +6,77 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cdfsl_tf.networks.block import ConvBlock
+from cdfsl_tf.networks.block import ConvBlock, Film, glorot
+
+
+def dense(units: int, rng: np.random.Generator, name: str, bias: bool = True) -> keras.Layer:
+    """A seeded linear layer in float32."""
+    return keras.layers.Dense(
+        units, use_bias=bias, kernel_initializer=glorot(rng), dtype="float32", name=name
+    )
 
 
 class ConvNet(keras.layers.Layer):
-    """uint8 `[n, H, W, C]` → blocks → flattened or averaged over space → float32 `[n, D]`."""
+    """uint8 `[n, H, W, C]` → blocks → flattened, or averaged over space → float32 `[n, D]`.
 
-    def __init__(self, blocks: Sequence[ConvBlock], average: bool = False, name: str = "backbone"):
+    Args:
+        top: a last layer, applied to the vectors.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[ConvBlock],
+        name: str,
+        average: bool = False,
+        top: keras.Layer | None = None,
+    ) -> None:
         super().__init__(name=name)
-        self.blocks, self.average = list(blocks), average
+        self.blocks, self.average, self.top = list(blocks), average, top
 
-    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(
+        self, images: tf.Tensor, training: bool = False, films: Sequence[Film] = ()
+    ) -> tf.Tensor:
+        """`films` modulates the blocks, one entry to each."""
         x = tf.cast(images, tf.float32) / 255
-        for block in self.blocks:
-            x = block(x, training=training)
+        for i, block in enumerate(self.blocks):
+            x = block(x, training=training, film=films[i] if films else None)
         x = tf.cast(x, tf.float32)
-        if self.average:
-            return tf.reduce_mean(x, [1, 2])
-        return tf.reshape(x, [-1, x.shape[1:].num_elements()])
+        x = tf.reduce_mean(x, [1, 2]) if self.average else tf.reshape(x, [-1, np.prod(x.shape[1:])])
+        return self.top(x) if self.top else x
 
 
-def conv4(rng: np.random.Generator, momentum: float) -> ConvNet:
+def conv4(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:
     """Four pooled 3×3 blocks of 64 filters (Vinyals et al., 2016). D is 64 at 28×28."""
-    return ConvNet([ConvBlock(64, 3, rng, momentum=momentum, name=f"block{i}") for i in range(4)])
+    blocks = [ConvBlock(64, 3, rng, momentum=momentum, name=f"block{i}") for i in range(4)]
+    return ConvNet(blocks, name)
 
 
-def conv4_strided(rng: np.random.Generator, momentum: float) -> ConvNet:
+def conv4_strided(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:
     """MAML's Omniglot network (Finn et al., 2017): strides instead of pooling, then a mean."""
     blocks = [
         ConvBlock(64, 3, rng, stride=2, pool=False, momentum=momentum, name=f"block{i}")
         for i in range(4)
     ]
-    return ConvNet(blocks, average=True)
+    return ConvNet(blocks, name, average=True)
 
 
-BACKBONES: dict[str, Callable[[np.random.Generator, float], keras.layers.Layer]] = {
+def diva_conv(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:
+    """The two unpadded 5×5 blocks of a DIVA encoder (Ilse et al., 2020). D is 1,024 at 28×28."""
+    blocks = [
+        ConvBlock(filters, 5, rng, padding="VALID", momentum=momentum, name=f"block{i}")
+        for i, filters in enumerate((32, 64))
+    ]
+    return ConvNet(blocks, name)
+
+
+def diva_encoder(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:
+    """The network that gives the mean of DIVA's z_y. D is 64."""
+    return ConvNet(diva_conv(rng, momentum, name).blocks, name, top=dense(64, rng, "top"))
+
+
+BACKBONES: dict[str, Callable[[np.random.Generator, float, str], ConvNet]] = {
     "conv4": conv4,
     "conv4_strided": conv4_strided,
+    "diva_conv": diva_conv,
+    "diva_encoder": diva_encoder,
 }

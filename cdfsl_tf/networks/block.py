@@ -1,6 +1,7 @@
 """Convolution, batch norm, ReLU and pooling as one layer, arranged to touch little memory."""
 
 import math
+from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -9,6 +10,9 @@ import tensorflow as tf
 from cdfsl_tf.networks.pooling import max_pool
 
 EPSILON = 1e-5
+
+# FiLM's Δγ and β, each `[n, filters]` or `[1, filters]`: h ← (1 + Δγ) ⊙ h + β before the ReLU.
+Film = Sequence[tf.Tensor]
 
 
 def glorot(rng: np.random.Generator) -> keras.Initializer:
@@ -59,14 +63,14 @@ class ConvBlock(keras.layers.Layer):
         self.gamma, self.beta = vector("gamma", "ones", True), vector("beta", "zeros", True)
         self.mean, self.variance = vector("mean", "zeros", False), vector("variance", "ones", False)
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, x: tf.Tensor, training: bool = False, film: Film | None = None) -> tf.Tensor:
         if not training:
-            return self._folded(x, self.mean.value, self.variance.value)
+            return self._folded(x, self.mean.value, self.variance.value, film)
         if math.prod(self.kernel.shape[:3]) < self.filters:
             mean, variance = self._moments_from_patches(x)
-            y = self._folded(x, mean, variance)
+            y = self._folded(x, mean, variance, film)
         else:
-            y, mean, variance = self._fused(x)
+            y, mean, variance = self._fused(x, film)
         self.mean.assign(self.momentum * self.mean.value + (1 - self.momentum) * mean)
         self.variance.assign(self.momentum * self.variance.value + (1 - self.momentum) * variance)
         return y
@@ -77,12 +81,24 @@ class ConvBlock(keras.layers.Layer):
     def _pooled(self, y: tf.Tensor) -> tf.Tensor:
         return max_pool(y) if self.pool else y
 
-    def _folded(self, x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-        scale = self.gamma.value * tf.math.rsqrt(variance + EPSILON)
-        y = self._pooled(self._convolve(x, self.kernel.value * scale))
-        return tf.nn.relu(tf.nn.bias_add(y, tf.cast(self.beta.value - mean * scale, y.dtype)))
+    def _activate(self, y: tf.Tensor, film: Film | None) -> tf.Tensor:
+        """From batch norm's output to the block's."""
+        if film is not None:
+            delta, shift = (tf.cast(part, y.dtype)[:, None, None, :] for part in film)
+            y = (1 + delta) * y + shift
+        return tf.nn.relu(self._pooled(y))
 
-    def _fused(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def _folded(
+        self, x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, film: Film | None
+    ) -> tf.Tensor:
+        scale = self.gamma.value * tf.math.rsqrt(variance + EPSILON)
+        y = self._convolve(x, self.kernel.value * scale)
+        bias = tf.cast(self.beta.value - mean * scale, y.dtype)
+        if film is not None:
+            return self._activate(tf.nn.bias_add(y, bias), film)
+        return tf.nn.relu(tf.nn.bias_add(self._pooled(y), bias))
+
+    def _fused(self, x: tf.Tensor, film: Film | None) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         y = self._convolve(x, self.kernel.value)
         normalised, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             y, self.gamma.value, self.beta.value, epsilon=EPSILON
@@ -91,7 +107,7 @@ class ConvBlock(keras.layers.Layer):
             mean, variance = tf.nn.moments(tf.cast(y, tf.float32), [0, 1, 2])
         else:  # Its variance has Bessel's correction, which normalising does not use.
             variance *= 1 - self.filters / tf.cast(tf.size(y), tf.float32)
-        return tf.nn.relu(self._pooled(normalised)), mean, variance
+        return self._activate(normalised, film), mean, variance
 
     def _moments_from_patches(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """A filter w over patches of mean m and covariance C has mean w·m and variance wᵀCw."""

@@ -41,7 +41,7 @@ def group_update(
         with tf.GradientTape() as tape:
             tape.watch(trainable)
             loss = model.training_loss(batch, TaskNoise(keys), progress)
-        changes = [weight.value - before[id(weight)] for weight in model.non_trainable_weights]
+        changes = [weight.value - before[id(weight)] for weight in model.running_moments]
     gradients = tape.gradient(loss.value, trainable, unconnected_gradients="zero")
     return Update(loss, [tf.convert_to_tensor(gradient) for gradient in gradients], changes)
 
@@ -92,7 +92,7 @@ class Stepper:
         def step(inputs: Any) -> tf.Tensor:
             results = self._strategy.run(self._replica_step, inputs)
             scores, changes = self._strategy.experimental_local_results(results)[0]
-            for weight, change in zip(self._model.non_trainable_weights, changes, strict=True):
+            for weight, change in zip(self._model.running_moments, changes, strict=True):
                 weight.value.assign_add(change)
             return scores
 
@@ -118,7 +118,7 @@ class Stepper:
         layout = Update(
             Loss(tf.TensorSpec([]), tf.TensorSpec([])),
             [tf.TensorSpec(weight.shape) for weight in model.trainable_weights],
-            [tf.TensorSpec(weight.shape) for weight in model.non_trainable_weights],
+            [tf.TensorSpec(weight.shape) for weight in model.running_moments],
         )
         shapes = [spec.shape for spec in tf.nest.flatten(layout)]
         sizes = [shape.num_elements() for shape in shapes]
@@ -134,6 +134,7 @@ class Stepper:
         update = tf.nest.pack_sequence_as(layout, list(map(tf.reshape, parts, shapes)))
 
         gradients = [model.clip_gradient(gradient) for gradient in update.gradients]
-        self._optimizer.apply(gradients, model.trainable_weights)
+        if gradients:  # ProtoNet on a frozen embedder has nothing to learn.
+            self._optimizer.apply(gradients, model.trainable_weights)
         scores = tf.stack([tf.where(finite, update.loss.value, np.nan), update.loss.accuracy])
         return scores, update.moment_changes

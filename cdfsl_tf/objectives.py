@@ -1,0 +1,72 @@
+"""What the trainer is given for each stage of a run: its batches and its validation score."""
+
+import dataclasses
+
+import numpy as np
+
+from cdfsl_tf.data.dataset import Dataset
+from cdfsl_tf.data.image_set import ImageSet
+from cdfsl_tf.data.tasks import QuarterTurnSampler, TaskSampler, TaskShape
+from cdfsl_tf.evaluation import Embedder, Evaluator
+from cdfsl_tf.methods.base import Method
+from cdfsl_tf.methods.classifier import Classifier
+from cdfsl_tf.methods.protonet import ProtoNet
+from cdfsl_tf.settings import Settings
+from cdfsl_tf.training.trainer import Objective
+from cdfsl_tf.workdir import Record
+from tfds_builders.errors import UserError
+
+
+def check(record: Record, dataset: Dataset, model: Method) -> None:
+    """Refuses a run whose training or validation tasks the dataset cannot fill."""
+    train, validation = dataset.split("train"), dataset.split("validation")
+    if model.dataset_classes and not np.isin(validation.labels, train.labels).all():
+        raise UserError(
+            f"--method={record.config.method} knows only its training classes, and "
+            f"{record.dataset} is scored on others. Use a few-shot --method, such as leo."
+        )
+    _sampler(record, train, model)
+    _validator(record, validation, model)
+
+
+def method_objective(record: Record, dataset: Dataset, model: Method) -> Objective:
+    """Train on the training classes, and choose the weights on the validation classes."""
+    train, validation = (
+        _embedded(dataset.split(name), record, model) for name in ("train", "validation")
+    )
+    validator = _validator(record, validation, model)
+    draw = model.batches(_sampler(record, train, model))
+    return Objective(model, draw, lambda: validator().average)
+
+
+def embedder_objective(record: Record, dataset: Dataset, model: Classifier) -> Objective:
+    """Pre-train a classifier, and choose its weights by how well z_y separates new classes."""
+    probe = ProtoNet(dataclasses.replace(model.blueprint, frozen=model.embedder), Settings())
+    validator = _validator(record, dataset.split("validation"), probe)
+    draw = model.batches(_sampler(record, dataset.split("train"), model))
+    return Objective(model, draw, lambda: validator().average)
+
+
+def _embedded(images: ImageSet, record: Record, model: Method) -> ImageSet:
+    """The split with the frozen embedder's output for the training domains, if there is one."""
+    if model.blueprint.frozen is None:
+        return images
+    rows = images.rows_in(record.trained_domains)
+    vectors = Embedder(model.blueprint.frozen, record.image_shape)(images.pixels, rows)
+    embeddings = np.zeros((len(images.labels), vectors.shape[1]), np.float32)
+    embeddings[rows] = vectors
+    return dataclasses.replace(images, embeddings=embeddings)
+
+
+def _sampler(record: Record, images: ImageSet, model: Method) -> TaskSampler:
+    config = record.config
+    way, queries = config.train_way or config.way, config.train_queries or config.queries
+    shape = TaskShape(way, config.shot, queries)
+    sampler = QuarterTurnSampler if config.quarter_turns else TaskSampler
+    return sampler(images, shape, record.trained_domains, config.seed, model.dataset_classes)
+
+
+def _validator(record: Record, images: ImageSet, model: Method) -> Evaluator:
+    config = record.config
+    shape = TaskShape(config.way, config.shot, config.queries)
+    return Evaluator(model, images, shape, record.trained_domains, config.validation_tasks)

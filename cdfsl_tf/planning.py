@@ -1,0 +1,99 @@
+"""From a config, with its defaults and `auto`s, to the fully resolved record of a run."""
+
+import dataclasses
+from pathlib import Path
+
+from cdfsl_tf import models, runtime, workdir
+from cdfsl_tf.config import Config
+from cdfsl_tf.data.dataset import split_domains
+from cdfsl_tf.data.image_set import DatasetInfo
+from cdfsl_tf.methods import METHODS
+from cdfsl_tf.workdir import Record
+from tfds_builders.errors import UserError
+
+# Pre-training is a run of its own, whose settings on the left come from those on the right.
+_STAGE_SETTINGS = {
+    "method": "embedder",
+    "backbone": "pretrain_backbone",
+    "steps": "pretrain_steps",
+    "tasks_per_step": "pretrain_batch",
+    "learning_rate": "pretrain_learning_rate",
+}
+_SHARED_SETTINGS = (
+    *("dataset", "fold", "domains", "unseen_domains", "seed", "precision"),
+    *("way", "shot", "queries", "validations", "validation_tasks"),
+)
+
+
+def plan(config: Config, info: DatasetInfo, stored: Record | None = None) -> Record:
+    """The record of a run on this dataset. `auto` keeps the precision of a `stored` run."""
+    precision = stored.config.precision if stored and config.precision == "auto" else None
+    config = dataclasses.replace(
+        config, precision=precision or runtime.resolve_precision(config.precision)
+    )
+    if config.embedder_dir:
+        return _plan_on_reused_embedder(config, info, embedder_folder(config.embedder_dir))
+    config = models.with_defaults(config)
+    return _record(config, info, plan(stage_config(config), info) if config.embedder else None)
+
+
+def stage_config(config: Config) -> Config:
+    """The config of a run's pre-training. Its tasks are single images."""
+    return Config(
+        **{name: getattr(config, name) for name in _SHARED_SETTINGS},
+        **{name: getattr(config, source) for name, source in _STAGE_SETTINGS.items()},
+        tasks_per_group=config.pretrain_batch // 2,
+        oracle="none" if config.oracle == "none" else "all",
+        options=models.options_of(METHODS[str(config.embedder)], config),
+    )
+
+
+def embedder_folder(embedder_dir: str) -> Path:
+    """The pre-trained stage in a work directory, or the stage's own folder."""
+    folder = Path(embedder_dir).expanduser()
+    return folder / "embedder" if workdir.read_record(folder).embedder else folder
+
+
+def _record(config: Config, info: DatasetInfo, embedder: Record | None) -> Record:
+    domains, dataset_classes = split_domains(info, config), METHODS[config.method].dataset_classes
+    return Record(
+        config=config,
+        dataset=info.name,
+        image_shape=info.image_shape,
+        seen_domains=domains.seen,
+        trained_domains=domains.all if config.oracle == "all" else domains.seen,
+        classes=len(info.class_names) if dataset_classes else config.train_way or config.way,
+        domains=len(info.domain_names),
+        schedule_steps=config.steps,
+        embedder=embedder,
+    )
+
+
+def _plan_on_reused_embedder(config: Config, info: DatasetInfo, folder: Path) -> Record:
+    """The stored stage's settings take the place of the config's own for pre-training."""
+    stage = workdir.read_record(folder)
+    if config.embedder not in (None, stage.config.method):
+        raise UserError(
+            f"{folder} holds a {stage.config.method}, not a {config.embedder}. "
+            "Change --embedder or --embedder_dir."
+        )
+    if stage.image_shape != info.image_shape:
+        raise UserError(
+            f"{folder} reads images of shape {stage.image_shape}, not {info.image_shape}. "
+            "Change --embedder_dir."
+        )
+    if models.validated_checkpoint(folder).progress.step < stage.config.steps:
+        raise UserError(f"The pre-training in {folder} is unfinished. Resume that run first.")
+    config = dataclasses.replace(
+        config,
+        **{name: getattr(stage.config, source) for source, name in _STAGE_SETTINGS.items()},
+        options={**config.options, **stage.config.options},
+    )
+    record = _record(models.with_defaults(config), info, stage)
+    leaked = [name for name in stage.trained_domains if name not in record.seen_domains]
+    if leaked and config.oracle == "none":
+        raise UserError(
+            f"The embedder in {folder} was trained on {leaked[0]!r}, which this run does not "
+            "count as seen. Pass --oracle=embedder, or use another --embedder_dir."
+        )
+    return record
