@@ -33,8 +33,10 @@ class Config(Settings):
         "What also trains on the held-out domains.",
         choices=("none", "embedder", "all"),
     )
-    quarter_turns: bool = setting(
-        False, "Train on quarter-turned characters as further classes, corrupted after turning."
+    quarter_turns: str = setting(
+        "none",
+        "The splits in which each quarter turn of a character is a further class.",
+        choices=("none", "train", "all"),
     )
 
     method: str = setting("protonet", "The method's name.")
@@ -102,14 +104,8 @@ class Config(Settings):
             )
         if self.pretrain_batch % 2:
             raise UserError(f"--pretrain_batch must be even; got {self.pretrain_batch}.")
-        frozen = self.embedder or self.embedder_dir
-        if self.oracle == "embedder" and not frozen:
+        if self.oracle == "embedder" and not (self.embedder or self.embedder_dir):
             raise UserError("--oracle=embedder needs an --embedder. Without one, use --oracle=all.")
-        if self.quarter_turns and frozen:
-            raise UserError(
-                "A frozen embedder runs once over the stored images, so it cannot train with "
-                "--quarter_turns. Drop one of the two."
-            )
 
     @property
     def groups_per_step(self) -> int:

@@ -1,12 +1,14 @@
 """What the trainer is given for each stage of a run: its batches and its validation score."""
 
 import dataclasses
+from collections.abc import Collection
 
+import keras
 import numpy as np
 
 from cdfsl_tf.data.dataset import Dataset
 from cdfsl_tf.data.image_set import ImageSet
-from cdfsl_tf.data.tasks import QuarterTurnSampler, TaskSampler, TaskShape
+from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.evaluation import Embedder, Evaluator
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
@@ -31,9 +33,10 @@ def check(record: Record, dataset: Dataset, model: Method) -> None:
 
 def method_objective(record: Record, dataset: Dataset, model: Method) -> Objective:
     """Train on the training classes, and choose the weights on the validation classes."""
-    train, validation = (
-        _embedded(dataset.split(name), record, model) for name in ("train", "validation")
-    )
+    train, validation = dataset.split("train"), dataset.split("validation")
+    if frozen := model.blueprint.frozen:
+        train = with_embeddings(train, frozen, record.trained_domains)
+        validation = with_embeddings(validation, frozen, record.trained_domains)
     validator = _validator(record, validation, model)
     draw = model.batches(_sampler(record, train, model))
     return Objective(model, draw, lambda: validator().average)
@@ -47,12 +50,10 @@ def embedder_objective(record: Record, dataset: Dataset, model: Classifier) -> O
     return Objective(model, draw, lambda: validator().average)
 
 
-def _embedded(images: ImageSet, record: Record, model: Method) -> ImageSet:
-    """The split with the frozen embedder's output for the training domains, if there is one."""
-    if model.blueprint.frozen is None:
-        return images
-    rows = images.rows_in(record.trained_domains)
-    vectors = Embedder(model.blueprint.frozen, record.image_shape)(images.pixels, rows)
+def with_embeddings(images: ImageSet, frozen: keras.Layer, domains: Collection[str]) -> ImageSet:
+    """The split with the frozen embedder's output for the images of these domains."""
+    rows = images.rows_in(domains)
+    vectors = Embedder(frozen, images.info.image_shape)(images.pixels, rows)
     embeddings = np.zeros((len(images.labels), vectors.shape[1]), np.float32)
     embeddings[rows] = vectors
     return dataclasses.replace(images, embeddings=embeddings)
@@ -62,8 +63,7 @@ def _sampler(record: Record, images: ImageSet, model: Method) -> TaskSampler:
     config = record.config
     way, queries = config.train_way or config.way, config.train_queries or config.queries
     shape = TaskShape(way, config.shot, queries)
-    sampler = QuarterTurnSampler if config.quarter_turns else TaskSampler
-    return sampler(images, shape, record.trained_domains, config.seed, model.dataset_classes)
+    return TaskSampler(images, shape, record.trained_domains, config.seed, model.dataset_classes)
 
 
 def _validator(record: Record, images: ImageSet, model: Method) -> Evaluator:

@@ -20,7 +20,7 @@ _STAGE_SETTINGS = {
     "learning_rate": "pretrain_learning_rate",
 }
 _SHARED_SETTINGS = (
-    *("dataset", "fold", "domains", "unseen_domains", "seed", "precision"),
+    *("dataset", "fold", "domains", "unseen_domains", "quarter_turns", "seed", "precision"),
     *("way", "shot", "queries", "validations", "validation_tasks"),
 )
 

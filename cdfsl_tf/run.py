@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from cdfsl_tf import files, metrics, models, objectives, planning, runtime, workdir
 from cdfsl_tf.config import Config
-from cdfsl_tf.data.dataset import Dataset, split_domains
+from cdfsl_tf.data.dataset import Dataset, open_dataset, split_domains
 from cdfsl_tf.data.image_set import DatasetInfo
 from cdfsl_tf.data.tasks import TaskShape
 from cdfsl_tf.evaluation import Evaluator, Scores
@@ -22,7 +22,7 @@ from cdfsl_tf.training import checkpoints
 from cdfsl_tf.training.trainer import Trainer
 
 RESCORING_SETTINGS = (
-    *("dataset", "data_dir", "manual_dir", "domains"),
+    *("dataset", "data_dir", "manual_dir", "domains", "quarter_turns"),
     *("way", "shot", "queries", "eval_tasks", "eval_split"),
 )
 
@@ -37,7 +37,7 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """
     folder = Path(folder).expanduser()
     runtime.share_cores(config.groups_per_step)
-    dataset = Dataset(config.dataset, config.data_dir, config.manual_dir)
+    dataset = open_dataset(config)
     record = planning.plan(config, dataset.info, workdir.started_record(folder))
     strategy = runtime.make_strategy(config.strategy)
     # Whatever can be refused is refused here, before any training.
@@ -51,7 +51,7 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
         if record.embedder:
             _pretrain(record.embedder, dataset, strategy, folder / "embedder", config.embedder_dir)
         trainer = make_trainer(record, dataset, strategy, folder)
-        trainer.run()
+        trainer.run(config.steps)
         final.assign_by_path(trainer.best_weights)
         export(final, folder / "saved_model")
         scores = evaluator(progress_bar=True)
@@ -72,7 +72,7 @@ def evaluate(folder: str | os.PathLike[str], **changes: Any) -> dict[str, Any]:
     check_names("setting", changes, RESCORING_SETTINGS)
     config = dataclasses.replace(workdir.read_record(folder).config, **changes)
     dataset, model = (
-        Dataset(config.dataset, config.data_dir, config.manual_dir),
+        open_dataset(config),
         models.load(folder),
     )
     evaluator = _evaluator(model, dataset, config, config.domains or dataset.info.domain_names)
@@ -110,7 +110,9 @@ def _pretrain(
     with strategy.scope():
         model = cast(Classifier, models.build(record, record.config.precision))
     objective = objectives.embedder_objective(record, dataset, model)
-    Trainer(objective, record.config, record.schedule_steps, strategy, folder).run()
+    Trainer(objective, record.config, record.schedule_steps, strategy, folder).run(
+        record.config.steps
+    )
 
 
 def _evaluator(
@@ -149,6 +151,7 @@ def _result(
         "transductive": model.transductive,
         "oracle": record.oracle,
         "split": config.eval_split,
+        "quarter_turns": config.quarter_turns,
         **{name: getattr(config, name) for name in ("way", "shot", "queries", "eval_tasks")},
         "hardware": runtime.hardware(),
         "commit": _commit(),

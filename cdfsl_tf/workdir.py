@@ -119,6 +119,12 @@ def continued(stored: Record | None, wanted: Record, folder: Path) -> Record:
             f"{folder} holds a run with other settings: {'; '.join(changes[:5])}. "
             "Repeat its settings to resume it, or use another --workdir."
         )
+    done = checkpoints.load(stored.stage_folder(folder) / "checkpoints")
+    if done and done.progress.step > wanted.config.steps:
+        raise UserError(
+            f"{folder} has already trained for {done.progress.step} steps, more than "
+            f"--steps={wanted.config.steps}. Raise --steps or use another --workdir."
+        )
     return dataclasses.replace(wanted, schedule_steps=stored.schedule_steps)
 
 

@@ -12,6 +12,7 @@ from tensorflow_datasets.core.utils import gcs_utils
 from tfds_builders.base import DomainBuilder
 from tfds_builders.corrupted_glyphs import corrupted_glyphs_dataset_builder
 from tfds_builders.corrupted_omniglot import corrupted_omniglot_dataset_builder
+from tfds_builders.diva_rotated_mnist import diva_rotated_mnist_dataset_builder
 
 # None of these datasets is in TFDS's bucket, and asking stalls a machine that is offline.
 # TFDS has no public switch for it.
@@ -22,5 +23,6 @@ BUILDERS: dict[str, type[DomainBuilder]] = {
     for builder in (
         corrupted_omniglot_dataset_builder.Builder,
         corrupted_glyphs_dataset_builder.Builder,
+        diva_rotated_mnist_dataset_builder.Builder,
     )
 }

@@ -9,7 +9,7 @@ import filelock
 import tensorflow_datasets as tfds
 
 from cdfsl_tf.config import Config
-from cdfsl_tf.data import cache
+from cdfsl_tf.data import cache, turns
 from cdfsl_tf.data.image_set import DatasetInfo, ImageSet
 from cdfsl_tf.settings import check_names
 from tfds_builders import BUILDERS
@@ -32,6 +32,7 @@ class Dataset:
             data_dir=data_dir and Path(data_dir).expanduser(), config=variant or None
         )
         self._manual_dir = manual_dir
+        self._open: dict[str, ImageSet] = {}
         features = self._builder.info.features
         self.info = DatasetInfo(
             name=f"{name}:{self._builder.version}",
@@ -44,11 +45,18 @@ class Dataset:
     def split(self, name: str) -> ImageSet:
         """The `train`, `validation` or `test` examples."""
         check_names("split", [name], ("train", "validation", "test"))
+        if name not in self._open:
+            self._open[name] = self._read(name)
+        return self._open[name]
+
+    def _read(self, name: str) -> ImageSet:
         if not self._builder.is_prepared():
             self._build()
         return cache.open_split(self._builder, self.info, name)
 
     def _build(self) -> None:
+        if self._manual_dir and not Path(self._manual_dir).expanduser().is_dir():
+            raise UserError(f"--manual_dir={self._manual_dir} is not a folder. Check the path.")
         lock = Path(self._builder.data_dir_root) / f".{self._builder.name}.lock"
         with filelock.FileLock(lock), contextlib.redirect_stdout(sys.stderr):
             if self._builder.is_prepared():  # By another process, while this one waited.
@@ -56,6 +64,26 @@ class Dataset:
             else:
                 download = tfds.download.DownloadConfig(manual_dir=self._manual_dir)
                 self._builder.download_and_prepare(download_config=download)
+
+
+class _TurnedDataset(Dataset):
+    """A dataset of characters with the config's `quarter_turns`."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config.dataset, config.data_dir, config.manual_dir)
+        self.info, self._config = turns.turned_info(self.info), config
+
+    def _read(self, name: str) -> ImageSet:
+        images, config = super()._read(name), self._config
+        if name != "train" and config.quarter_turns != "all":
+            return images
+        return turns.turned(images, config.domains or self.info.domain_names)
+
+
+def open_dataset(config: Config) -> Dataset:
+    if config.quarter_turns == "none":
+        return Dataset(config.dataset, config.data_dir, config.manual_dir)
+    return _TurnedDataset(config)
 
 
 @dataclasses.dataclass(frozen=True)

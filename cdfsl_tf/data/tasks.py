@@ -9,7 +9,6 @@ import numpy as np
 
 from cdfsl_tf.data.image_set import ImageSet
 from cdfsl_tf.settings import check_names
-from tfds_builders import corruptions
 from tfds_builders.errors import UserError
 from tfds_builders.noise import Noise
 
@@ -66,8 +65,6 @@ class TaskSampler:
         dataset_labels: keep the dataset's labels, instead of numbering a task's classes from 0.
     """
 
-    turns = 1
-
     def __init__(
         self,
         images: ImageSet,
@@ -93,14 +90,29 @@ class TaskSampler:
 
     def rows(self, indices: np.ndarray, domain: np.ndarray | None = None) -> Tasks:
         """The tasks as row numbers, each in its given `domain` or in a uniformly drawn one."""
-        domain = self._draw_domains(indices) if domain is None else domain
-        rows, labels, _ = self._draw(indices, domain)
-        return self._divide(rows, labels, domain)
+        shape, cells = self.shape, self.images.cells
+        if domain is None:
+            domain = self.domains[self._uniform(indices, "domain", len(self.domains))]
+        noise = Noise(indices, self._stream)
+        picks = _distinct(noise, self._class_counts[domain], shape.way)
+        classes = self._classes[domain[:, None], picks]
+        cell = (domain[:, None], classes)
+        offsets = _distinct(noise, cells.sizes[cell], shape.shot + shape.queries)
+        rows = cells.rows[cells.starts[cell][..., None] + offsets]
+        labels = (classes if self._dataset_labels else np.indices(classes.shape)[1]).astype(
+            np.int32
+        )
+        return Tasks(
+            support=rows[..., : shape.shot].reshape(len(rows), -1),
+            support_labels=np.repeat(labels, shape.shot, axis=1),
+            query=rows[..., shape.shot :].reshape(len(rows), -1),
+            query_labels=np.repeat(labels, shape.queries, axis=1),
+            domain=domain,
+        )
 
     def examples(self, indices: np.ndarray) -> Examples:
         """Single images instead of tasks, drawn uniformly, for training an ordinary classifier."""
-        images, pool = self.images, self._pool
-        rows = pool[Noise(indices, f"{self._stream} example").words(1)[:, 0] % np.uint64(len(pool))]
+        images, rows = self.images, self._pool[self._uniform(indices, "example", len(self._pool))]
         labels, domains = (x[rows].astype(np.int32) for x in (images.labels, images.domains))
         return Examples(images.pixels.take(rows, 0), labels, domains)
 
@@ -108,36 +120,15 @@ class TaskSampler:
     def _pool(self) -> np.ndarray:
         return self.images.rows_in({self.images.info.domain_names[i] for i in self.domains})
 
-    def _draw_domains(self, indices: np.ndarray) -> np.ndarray:
-        counts = np.full(len(indices), len(self.domains))
-        return self.domains[_distinct(Noise(indices, f"{self._stream} domain"), counts, 1)[:, 0]]
-
-    def _draw(self, indices: np.ndarray, domain: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Rows `[T, way, shot + queries]`, with labels and quarter turns `[T, way]`."""
-        shape, cells = self.shape, self.images.cells
-        noise = Noise(indices, self._stream)
-        picks = _distinct(noise, self._class_counts[domain] * self.turns, shape.way)
-        picks, turns = np.divmod(picks, self.turns)
-        classes = self._classes[domain[:, None], picks]
-        cell = (domain[:, None], classes)
-        offsets = _distinct(noise, cells.sizes[cell], shape.shot + shape.queries)
-        labels = classes if self._dataset_labels else np.indices(classes.shape)[1]
-        return cells.rows[cells.starts[cell][..., None] + offsets], labels, turns
-
-    def _divide(self, examples: np.ndarray, labels: np.ndarray, domain: np.ndarray) -> Tasks:
-        """Divides `[T, way, shot + queries, ...]` into support and queries."""
-        parts = []
-        for part in np.split(examples, [self.shape.shot], axis=2):
-            parts.append(part.reshape(len(part), -1, *part.shape[3:]))
-            parts.append(np.repeat(labels.astype(np.int32), part.shape[2], axis=1))
-        return Tasks._make([*parts, domain])
+    def _uniform(self, indices: np.ndarray, purpose: str, count: int) -> np.ndarray:
+        return Noise(indices, f"{self._stream} {purpose}").words(1)[:, 0] % np.uint64(count)
 
     def _check_sizes(self) -> None:
         info, shape, split = self.images.info, self.shape, self.images.split
         needed = shape.shot + shape.queries
         for domain in self.domains:
             name, sizes = info.domain_names[domain], self.images.cells.sizes[domain]
-            if (classes := self._class_counts[domain] * self.turns) < shape.way:
+            if (classes := self._class_counts[domain]) < shape.way:
                 raise UserError(
                     f"Domain {name!r} has {classes} {split} classes; a task needs {shape.way}. "
                     "Lower --way or --train_way."
@@ -153,39 +144,6 @@ class TaskSampler:
                 f"One task would hold {size:,} bytes of images; the limit is {MAX_TASK_BYTES:,}. "
                 "Lower --way, --shot or --queries."
             )
-
-
-class QuarterTurnSampler(TaskSampler):
-    """Counts each quarter turn of a character as a class of its own.
-
-    It turns clean drawings and corrupts them afresh. Turning a corrupted image would turn its
-    streaks and stripes too, and their direction would give the class away.
-    """
-
-    turns = 4
-
-    def __call__(self, indices: np.ndarray) -> Tasks:
-        names = self.images.info.domain_names
-        domain = self._draw_domains(indices)
-        rows, labels, turns = self._draw(indices, np.full_like(domain, names.index("identity")))
-        images = self.images.pixels.take(rows, 0)
-        for turn in range(1, 4):
-            images[turns == turn] = np.rot90(images[turns == turn], turn, axes=(2, 3))
-        keys = Noise(indices, f"{self._stream} pixels").words(rows[0].size)
-        for value in set(domain.tolist()) - {names.index("identity")}:
-            clean = images[domain == value]
-            flat = clean.reshape(-1, *clean.shape[3:5])
-            corrupted = corruptions.corrupt(flat, names[value], keys[domain == value].ravel())
-            images[domain == value] = corrupted.reshape(clean.shape)
-        return self._divide(images, labels, domain)
-
-    def _check_sizes(self) -> None:
-        if self.images.info.domain_names != corruptions.DOMAINS:
-            raise UserError(
-                f"--quarter_turns needs characters under the 16 corruptions, and "
-                f"{self.images.info.name} has other domains. Pass --noquarter_turns."
-            )
-        super()._check_sizes()
 
 
 def _distinct(noise: Noise, counts: np.ndarray, size: int) -> np.ndarray:

@@ -51,6 +51,7 @@ class Method(Learner):
 
     def embed(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         """The embedder's `[..., D]` for images `[..., H, W, C]`; embeddings pass through."""
+        inputs = tf.convert_to_tensor(inputs)
         if self.embedder is None or inputs.dtype != tf.uint8:
             return inputs
         images = tf.reshape(inputs, [-1, *inputs.shape[-3:]])

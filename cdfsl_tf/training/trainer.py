@@ -64,8 +64,8 @@ class Trainer:
         with strategy.scope():
             self._optimizer = Adam(_learning_rate(config, schedule_steps), name="adam")
             self._optimizer.build(model.trainable_weights)
-        self.feed = Feed(objective.draw, config)
-        self.stepper = Stepper(
+        self._feed = Feed(objective.draw, config)
+        self._stepper = Stepper(
             model, self._optimizer, strategy, config.groups_per_step, schedule_steps
         )
         self._recent_failures: collections.deque[bool] = collections.deque([], _DIVERGENCE_WINDOW)
@@ -77,28 +77,28 @@ class Trainer:
             for variable in self._optimizer.variables:
                 variable.assign(stored.optimizer[variable.path])
 
-    def run(self) -> None:
-        """Trains up to `config.steps`. On SIGINT or SIGTERM it saves, then lets the signal act."""
-        progress, steps = self.progress, self._config.steps
-        if progress.step > steps:
-            raise UserError(
-                f"{self._folder} has already trained for {progress.step} steps, more than "
-                f"--steps={steps}. Raise --steps or use another --workdir."
-            )
+    def run(self, steps: int, progress_bar: bool = True) -> None:
+        """Trains up to step `steps`. On SIGINT or SIGTERM it saves, then lets the signal act."""
+        progress = self.progress
         if progress.step == steps and progress.curve and progress.curve[-1]["step"] == steps:
             return
         self._saved_at = time.perf_counter()
         writer = tf.summary.create_file_writer(str(self._folder / "tensorboard"))
         bar = tqdm.tqdm(
-            desc="training", initial=progress.step, total=steps, unit="step", mininterval=1
+            desc=self._objective.model.name,
+            initial=progress.step,
+            total=steps,
+            unit="step",
+            mininterval=1,
+            disable=not progress_bar,
         )
         with _deferred_signals() as signals, contextlib.closing(writer), writer.as_default(), bar:
             while not signals:
                 stop = min(
                     steps, (progress.step // self._validate_every + 1) * self._validate_every
                 )
-                for chunk in self.feed.chunks(progress.step, stop):
-                    self._record(self.stepper(*chunk), bar)
+                for chunk in self._feed.chunks(progress.step, stop):
+                    self._record(self._stepper(*chunk), bar)
                     if progress.step == stop:
                         continue  # Validation comes first, or a resumed run would miss it.
                     if signals:

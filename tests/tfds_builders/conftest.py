@@ -1,10 +1,8 @@
 import functools
 import http.server
-import os
 import socket
 import threading
 import types
-from pathlib import Path
 
 import pytest
 
@@ -18,12 +16,9 @@ def no_proxy(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def omniglot_dir():
+def omniglot_dir(real_data):
     """The folder that holds the real Omniglot archives."""
-    root = os.environ.get("CDFSL_TEST_DATA")
-    if not root:
-        pytest.skip("needs the real Omniglot: set CDFSL_TEST_DATA to a folder holding omniglot/")
-    folder = Path(root, "omniglot").resolve()
+    folder = real_data / "omniglot"
     # A builder would download an archive that is missing.
     assert (folder / "images_background.zip").is_file()
     assert (folder / "images_evaluation.zip").is_file()

@@ -1,0 +1,35 @@
+# Every target sets up what it needs. Pass further flags as FLAGS="--data_dir=...".
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install quickstart lint test test-full benchmark
+
+install: .venv/installed
+
+.venv/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test]"
+	touch $@
+
+.venv-peers/installed: tests/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@
+
+quickstart: install
+	$(BIN)/python -m binaries.train --config=quickstart --workdir=runs/quickstart $(FLAGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest -m "not full"
+
+test-full: lint
+	$(BIN)/pytest
+
+benchmark: install .venv-peers/installed
+	$(BIN)/python tests/peers/compare.py .venv-peers/bin/python --output=runs/benchmark/peers.json
+	$(BIN)/python -m binaries.benchmark --output=runs/benchmark/alone.json $(FLAGS)

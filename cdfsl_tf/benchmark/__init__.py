@@ -1,0 +1,1 @@
+"""Timings of the library on the machine at hand."""

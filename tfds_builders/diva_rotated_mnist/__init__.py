@@ -1,0 +1,1 @@
+"""The rotated MNIST on which DIVA was published."""
