@@ -56,6 +56,7 @@ class Config(Settings):
     pretrain_learning_rate: float = setting(
         1e-3, "--learning_rate for the embedder.", low=0, high=10**6
     )
+    pretrain_weight_decay: float = setting(0.0, "--weight_decay for the embedder.", low=0, high=100)
 
     way: int = setting(20, "Classes in a task (N).", low=2, high=1000)
     shot: int = setting(1, "Support images of each class (K).", low=1, high=1000)
@@ -71,6 +72,9 @@ class Config(Settings):
 
     steps: int = setting(1000, "Training steps.", low=1, high=10**9, free_on_resume=True)
     learning_rate: float = setting(1e-3, "Adam's peak rate.", low=0, high=10**6)
+    weight_decay: float = setting(
+        0.0, "Decoupled decay of kernels and matrices, as in AdamW.", low=0, high=100
+    )
     schedule: str = setting("cosine", "How the rate changes.", choices=("cosine", "constant"))
     seed: int = setting(0, "Seeds the weights, training tasks and noise.", low=0, high=2**32)
     precision: str = setting(

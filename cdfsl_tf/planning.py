@@ -17,6 +17,7 @@ _STAGE_SETTINGS = {
     "backbone": "pretrain_backbone",
     "steps": "pretrain_steps",
     "tasks_per_step": "pretrain_batch",
+    "weight_decay": "pretrain_weight_decay",
     "learning_rate": "pretrain_learning_rate",
 }
 _SHARED_SETTINGS = (

@@ -51,7 +51,7 @@ class ImageSet:
     embeddings: np.ndarray | None = None
 
     def rows_in(self, domains: Collection[str]) -> np.ndarray:
-        """The examples of these domains, in an order that does not depend on how they are stored."""
+        """The examples of these domains, in an order that is independent of their storage."""
         wanted = np.array([name in domains for name in self.info.domain_names])
         return self.cells.rows[wanted[self.domains[self.cells.rows]]]
 

@@ -62,7 +62,10 @@ class Trainer:
         self._validate_every = -(-schedule_steps // config.validations)
         model = objective.model
         with strategy.scope():
-            self._optimizer = Adam(_learning_rate(config, schedule_steps), name="adam")
+            rate, decay = _learning_rate(config, schedule_steps), config.weight_decay or None
+            self._optimizer = Adam(rate, weight_decay=decay, name="adam")
+            vectors = [weight for weight in model.trainable_weights if weight.ndim < 2]
+            self._optimizer.exclude_from_weight_decay(vectors)
             self._optimizer.build(model.trainable_weights)
         self._feed = Feed(objective.draw, config)
         self._stepper = Stepper(
@@ -164,7 +167,7 @@ class Trainer:
 
 def _learning_rate(config: Config, schedule_steps: int) -> Any:
     if config.schedule == "constant":
-        return config.learning_rate
+        return float(config.learning_rate)
     warm_up = int(_WARM_UP_SHARE * schedule_steps)
     return keras.optimizers.schedules.CosineDecay(
         initial_learning_rate=config.learning_rate / (warm_up + 1),
