@@ -32,7 +32,7 @@ _DEFINERS: dict[Any, Callable[..., Any]] = {
 
 def shipped_configs() -> dict[str, Path]:
     """The flagfiles that come with the package, by name, such as `thesis/meta_trained`."""
-    root = Path(str(resources.files("cdfsl_tf.configs") / "quickstart.cfg")).parent
+    root = Path(str(resources.files("cdfsl_tf"))) / "configs"
     paths = sorted(root.rglob("*.cfg"))
     return {path.relative_to(root).with_suffix("").as_posix(): path for path in paths}
 

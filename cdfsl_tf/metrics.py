@@ -1,14 +1,17 @@
 """From task scores to the accuracies and intervals of `metrics.json`, and its printed table."""
 
 import base64
+import json
 import zlib
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from cdfsl_tf.evaluation import Scores
+from tfds_builders.errors import UserError
 
 FORMAT_VERSION = 1
 
@@ -55,6 +58,23 @@ def task_accuracies(metrics: Mapping[str, Any]) -> dict[str, np.ndarray]:
     return dict(zip(metrics["domains"], accuracies, strict=True))
 
 
+def read(path: Path) -> dict[str, Any]:
+    """The contents of a result file."""
+    try:
+        result = json.loads(path.read_bytes())
+        version, _ = result["format_version"], result["domains"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is not a result file, such as a run's metrics.json.") from error
+    if version > FORMAT_VERSION:
+        raise UserError(f"{path} has format {version}, from a later cdfsl-tf. Upgrade it.")
+    return result
+
+
+def kinds(metrics: Mapping[str, Any]) -> str:
+    """The marks that a result must carry."""
+    return ", ".join([x for x in ("transductive", "oracle") if metrics[x]] or ["inductive"])
+
+
 def format_table(metrics: Mapping[str, Any]) -> str:
     """The per-domain table that the binaries print."""
     width = max(len("average"), *map(len, metrics["domains"]))
@@ -62,9 +82,8 @@ def format_table(metrics: Mapping[str, Any]) -> str:
     def row(name: str, entry: Mapping[str, float], note: str = "") -> str:
         return f"{name:{width}}  {entry['accuracy']:.3f} ± {entry['ci95']:.3f}  {note}".rstrip()
 
-    kinds = [kind for kind in ("transductive", "oracle") if metrics[kind]] or ["inductive"]
     lines = [
-        f"{metrics['method']} ({', '.join(kinds)}) on {metrics['dataset']}, {metrics['split']} "
+        f"{metrics['method']} ({kinds(metrics)}) on {metrics['dataset']}, {metrics['split']} "
         f"split: {metrics['way']}-way {metrics['shot']}-shot, {metrics['eval_tasks']} tasks a "
         "domain, 95% intervals",
         "",

@@ -48,8 +48,15 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     with workdir.locked(folder):
         record = workdir.continued(workdir.started_record(folder), record, folder)
         workdir.write_record(folder, record)
+        if finished := _finished_result(folder, config):
+            return finished
         if record.embedder:
-            _pretrain(record.embedder, dataset, strategy, folder / "embedder", config.embedder_dir)
+            workdir.write_record(folder / "embedder", record.embedder)
+            if config.embedder_dir:  # A copy, so that the work directory stands alone.
+                reused = models.validated_checkpoint(planning.embedder_folder(config.embedder_dir))
+                checkpoints.save(folder / "embedder" / "checkpoints", reused)
+            else:
+                _train_embedder(record.embedder, dataset, strategy, folder / "embedder")
         trainer = make_trainer(record, dataset, strategy, folder)
         trainer.run(config.steps)
         final.assign_by_path(trainer.best_weights)
@@ -58,6 +65,19 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
         result = _result(folder, record.config, dataset.info, final, scores)
         files.write_json(folder / "metrics.json", result)
     return result
+
+
+def pretrain(config: Config, folder: str | os.PathLike[str]) -> Path:
+    """Trains, or resumes, the config's embedder alone. Returns `folder`, for `embedder_dir`."""
+    folder = Path(folder).expanduser()
+    runtime.share_cores(config.groups_per_step)
+    dataset, stage = open_dataset(config), planning.stage_config(models.with_defaults(config))
+    with workdir.locked(folder):
+        stored = workdir.started_record(folder)
+        record = workdir.continued(stored, planning.plan(stage, dataset.info, stored), folder)
+        workdir.write_record(folder, record)
+        _train_embedder(record, dataset, runtime.make_strategy(config.strategy), folder)
+    return folder
 
 
 def evaluate(folder: str | os.PathLike[str], **changes: Any) -> dict[str, Any]:
@@ -94,19 +114,18 @@ def make_trainer(
     return Trainer(objective, record.config, record.schedule_steps, strategy, stage)
 
 
-def _pretrain(
-    record: workdir.Record,
-    dataset: Dataset,
-    strategy: tf.distribute.Strategy,
-    folder: Path,
-    reuse: str | None,
+def _finished_result(folder: Path, config: Config) -> dict[str, Any] | None:
+    """The stored result, if nothing is left to train, score or export."""
+    if not all((folder / name).exists() for name in ("metrics.json", "saved_model")):
+        return None
+    result = metrics.read(folder / "metrics.json")
+    stored = result["steps"], result["split"], result["eval_tasks"]
+    return result if stored == (config.steps, config.eval_split, config.eval_tasks) else None
+
+
+def _train_embedder(
+    record: workdir.Record, dataset: Dataset, strategy: tf.distribute.Strategy, folder: Path
 ) -> None:
-    """Leaves a finished embedder in `folder`: trained there, or copied from the run `reuse`."""
-    workdir.write_record(folder, record)
-    if reuse:
-        source = planning.embedder_folder(reuse)
-        checkpoints.save(folder / "checkpoints", models.validated_checkpoint(source))
-        return
     with strategy.scope():
         model = cast(Classifier, models.build(record, record.config.precision))
     objective = objectives.embedder_objective(record, dataset, model)

@@ -70,14 +70,19 @@ def hardware() -> str:
     return f"{name}, {cores()} cores, {memory} GiB, {gpus or 'no'} GPU"
 
 
+# Two mirrored strategies in one process would number their messages alike, and collide.
+@functools.cache
 def make_strategy(name: str) -> tf.distribute.Strategy:
     """The strategy for a `--strategy` value. `auto` follows `TF_CONFIG`, then the GPUs."""
-    if name == "multi_worker" and not os.environ.get("TF_CONFIG"):
-        raise UserError("--strategy=multi_worker needs TF_CONFIG to describe the cluster.")
-    if name in ("auto", "multi_worker") and os.environ.get("TF_CONFIG"):
-        return tf.distribute.MultiWorkerMirroredStrategy()
+    if name == "multi_worker" or (name == "auto" and os.environ.get("TF_CONFIG")):
+        raise UserError(
+            "Training on several workers is not supported yet. Unset TF_CONFIG, or pass "
+            "--strategy=mirrored or --strategy=one_device."
+        )
     gpus = tf.config.list_logical_devices("GPU")
+    if name == "auto":
+        return make_strategy("mirrored" if len(gpus) > 1 else "one_device")
     devices = [device.name for device in gpus or tf.config.list_logical_devices("CPU")]
-    if name == "mirrored" or (name == "auto" and len(gpus) > 1):
+    if name == "mirrored":
         return tf.distribute.MirroredStrategy(devices)
     return tf.distribute.OneDeviceStrategy(devices[0])

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import TypeAlias
 
 import keras
 import tensorflow as tf
@@ -15,7 +16,11 @@ from cdfsl_tf.networks.block import glorot
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings, setting
 
-Normal = tfp.distributions.Normal
+Normal: TypeAlias = tfp.distributions.Normal
+
+# A departure from the paper. The latent loop can raise a deviation, which lengthens its next
+# step; unbounded, that overflows at the learning rates that a short run needs.
+_MOST_RAW_DEVIATION = 2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,6 +156,7 @@ def _linear(x: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
 
 def _normal(parameters: tf.Tensor, deviation_at_zero: tf.Tensor | float) -> Normal:
     mean, raw = tf.split(parameters, 2, -1)
+    raw = tf.minimum(raw, _MOST_RAW_DEVIATION)
     return Normal(mean, tf.maximum(tf.exp(raw) - 1 + deviation_at_zero, 1e-10))
 
 

@@ -108,8 +108,8 @@ class Stepper:
         first = share * tf.cast(replica.replica_id_in_sync_group, tf.int32)
 
         def add_group(i: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            group = tf.nest.map_structure(lambda x: x[first + i], (batch, keys))
-            update = group_update(model, values, *group, progress)
+            group = tf.nest.map_structure(lambda x: x[first + i], batch)
+            update = group_update(model, values, group, keys[first + i], progress)
             return i + 1, total + tf.concat(
                 [tf.reshape(x, [-1]) for x in tf.nest.flatten(update)], 0
             )

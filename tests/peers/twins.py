@@ -161,7 +161,7 @@ class Leo(nn.Module):
 
         def gaussian(parameters, offset):
             mean, raw = parameters.chunk(2, -1)
-            deviation = (raw.exp() - 1 + offset).clamp(min=1e-10)
+            deviation = (raw.clamp(max=2).exp() - 1 + offset).clamp(min=1e-10)
             return mean + deviation * noise.normal(mean), mean, deviation
 
         def decode(z):

@@ -73,12 +73,11 @@ def test_the_second_derivative_of_pooling_is_tensorflows(side):
     x = tf.constant(np.random.default_rng(side).standard_normal((3, side, side, 5), np.float32))
 
     @tf.function
-    def second_derivative(x, pool):
-        (first,) = tf.gradients(pool(x) ** 3, x)
-        return tf.gradients(tf.sin(first + x), x)[0]
+    def second_derivatives(x):
+        pooled = max_pool(x), tf.nn.max_pool2d(x, 2, 2, "VALID")
+        return [tf.gradients(tf.sin(tf.gradients(y**3, x)[0] + x), x)[0] for y in pooled]
 
-    stock = second_derivative(x, lambda x: tf.nn.max_pool2d(x, 2, 2, "VALID"))
-    np.testing.assert_allclose(second_derivative(x, max_pool), stock, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(*second_derivatives(x), rtol=1e-5, atol=1e-5)
 
 
 def test_a_tied_window_counts_once_in_the_second_derivative():

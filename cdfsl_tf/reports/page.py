@@ -1,0 +1,113 @@
+"""A self-contained HTML page about one or several runs, with its pictures beside it as PNGs."""
+
+import base64
+import dataclasses
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from cdfsl_tf import files, metrics, models, workdir
+from cdfsl_tf.data.dataset import open_dataset
+from cdfsl_tf.data.tasks import TaskShape
+from cdfsl_tf.methods.diva import Diva
+from cdfsl_tf.reports import charts, probes, samples, tables
+from tfds_builders.errors import UserError
+
+MAX_RUNS = 40
+# The thesis draws its reconstructions in these two, one seen and one unseen in fold 0.
+_RECONSTRUCTED = ("dotted_line", "zigzag")
+
+
+def find_results(paths: Sequence[Path]) -> dict[str, Path]:
+    """Result files by run name, given result files, work directories or folders of either."""
+    found: list[Path] = []
+    for path in paths:
+        inside = [path] if path.is_file() else [*path.glob("metrics.json")]
+        if not inside and not (path / "run.json").exists():
+            inside = sorted([*path.glob("*/metrics.json"), *path.glob("*.json")])
+        if not inside:
+            raise UserError(f"{path} holds no finished run. Check the path, or finish training.")
+        found += [file.resolve() for file in inside if file.resolve() not in found]
+    if len(found) > MAX_RUNS:
+        raise UserError(f"A report compares at most {MAX_RUNS} runs; got {len(found)}.")
+    runs = [file.parent if file.name == "metrics.json" else file.with_suffix("") for file in found]
+    # The fewest trailing parts of the paths that tell the runs apart.
+    depth = 1
+    while len({run.parts[-depth:] for run in runs}) < len(set(runs)):
+        depth += 1
+    return {"/".join(run.parts[-depth:]): file for run, file in zip(runs, found, strict=True)}
+
+
+def write_report(paths: Sequence[Path], output: Path, **locations: str) -> Path:
+    """Writes `index.html` and its pictures in the folder `output`, and returns the page's path.
+
+    Args:
+        paths: as for `find_results`. Only work directories can show example tasks and latents.
+        locations: `data_dir` or `manual_dir`, if the runs' own no longer hold.
+    """
+    found = find_results(paths)
+    results = {name: metrics.read(path) for name, path in found.items()}
+    page = output / "index.html"
+    if page.exists() and b'content="cdfsl-tf"' not in page.read_bytes():
+        raise UserError(f"{page} exists and is not a report. Choose another --output.")
+
+    # Names are users' text, in which a dollar sign is not mathematics.
+    with matplotlib.rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
+        overview = {
+            "curves": _picture(charts.learning_curves(results), output / "curves.png"),
+            "domains": _picture(charts.accuracy_by_domain(results), output / "domains.png"),
+            "paired": _picture(charts.paired_differences(results), output / "paired.png"),
+        }
+        details = {
+            name: _details(path.parent, results[name], output / f"run{i}", locations)
+            for i, (name, path) in enumerate(found.items(), 1)
+            if path.name == "metrics.json" and (path.parent / "run.json").exists()
+        }
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    html = templates.get_template("page.html").render(
+        results=results, overview=overview, details=details, tables=tables, kinds=metrics.kinds
+    )
+    with files.replacing(page) as file:
+        file.write(html.encode())
+    return page
+
+
+def _details(
+    folder: Path, result: dict[str, Any], stem: Path, locations: dict[str, Any]
+) -> dict[str, Any]:
+    """What needs the run's model and data. Files are written as `stem`-something."""
+    record, model = workdir.read_record(folder), models.load(folder)
+    config = dataclasses.replace(record.config, **locations)
+    images = open_dataset(config).split(result["split"])
+    seen = {name: entry["seen"] for name, entry in result["domains"].items()}
+    shown = [*[x for x in seen if seen[x]][:1], *[x for x in seen if not seen[x]][:4]]
+    shape = TaskShape(result["way"], result["shot"], result["queries"])
+    tasks = samples.example_tasks(model, images, shape, {name: seen[name] for name in shown})
+    details: dict[str, Any] = {"tasks": _picture(tasks, Path(f"{stem}-tasks.png"))}
+
+    stage = models.load(folder / "embedder") if record.embedder else model
+    if isinstance(stage, Diva):
+        domains = _RECONSTRUCTED if set(_RECONSTRUCTED) <= set(seen) else shown[:2]
+        grid = samples.reconstructions(stage, images, domains)
+        details["reconstructions"] = _picture(grid, Path(f"{stem}-reconstructions.png"))
+        trained = [x for x in (record.embedder or record).trained_domains if x in seen]
+        if len(trained) > 1:
+            details["probes"] = probes.probe_latents(stage, images, trained)
+            files.write_json(Path(f"{stem}-probes.json"), details["probes"])
+    return details
+
+
+def _picture(figure: Figure | None, path: Path) -> str | None:
+    """Saves the figure, and returns it as a data URL."""
+    if figure is None:
+        return None
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=110)
+    with files.replacing(path) as file:
+        file.write(buffer.getvalue())
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
