@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart lint test test-full benchmark
+.PHONY: install quickstart lint test test-full benchmark docs
 
 install: .venv/installed
 
@@ -33,3 +33,6 @@ test-full: lint
 benchmark: install .venv-peers/installed
 	$(BIN)/python tests/peers/compare.py .venv-peers/bin/python --output=runs/benchmark/peers.json
 	$(BIN)/python -m binaries.benchmark --output=runs/benchmark/alone.json $(FLAGS)
+
+docs: install
+	$(BIN)/python docs/update_tables.py

@@ -17,7 +17,7 @@ from absl import flags
 from binaries import cli
 from cdfsl_tf import files, runtime
 from cdfsl_tf.benchmark import interfaces
-from cdfsl_tf.benchmark.workloads import WORKLOADS, TrainingTimer
+from cdfsl_tf.benchmark.workloads import WORKLOADS, in_new_process, time_training
 from cdfsl_tf.config import Config
 from cdfsl_tf.data.dataset import Dataset
 from cdfsl_tf.settings import check_names
@@ -36,11 +36,8 @@ def main(settings: dict[str, Any]) -> None:
     dataset = Dataset(config.dataset, config.data_dir, config.manual_dir)
 
     def training(name: str) -> Iterator[interfaces.Reading]:
-        yield (
-            f"{name}: training",
-            TrainingTimer(WORKLOADS[name], config.precision)(seconds),
-            "ms/task",
-        )
+        milliseconds = in_new_process(time_training, name, config.precision, seconds)
+        yield f"{name}: training", milliseconds, "ms/task"
 
     def command_line() -> Iterator[interfaces.Reading]:
         for split in ("train", "validation", "test"):

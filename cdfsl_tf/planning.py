@@ -38,6 +38,16 @@ def plan(config: Config, info: DatasetInfo, stored: Record | None = None) -> Rec
     return _record(config, info, plan(stage_config(config), info) if config.embedder else None)
 
 
+def side_by_side(config: Config) -> int:
+    """How many single-threaded jobs the run should divide the cores among.
+
+    A head on a reused embedder is all XLA, which runs on the shared threads and needs them all.
+    """
+    method = METHODS.get(config.method)
+    head_only = config.embedder_dir and method and method.frozen_replaces_backbone
+    return 1 if head_only else config.groups_per_step
+
+
 def stage_config(config: Config) -> Config:
     """The config of a run's pre-training. Its tasks are single images."""
     return Config(

@@ -36,7 +36,7 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     >>> train(Config(method="protonet", steps=500), "runs/protonet")["unseen"]
     """
     folder = Path(folder).expanduser()
-    runtime.share_cores(config.groups_per_step)
+    runtime.share_cores(planning.side_by_side(config))
     dataset = open_dataset(config)
     record = planning.plan(config, dataset.info, workdir.started_record(folder))
     strategy = runtime.make_strategy(config.strategy)
@@ -70,8 +70,9 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
 def pretrain(config: Config, folder: str | os.PathLike[str]) -> Path:
     """Trains, or resumes, the config's embedder alone. Returns `folder`, for `embedder_dir`."""
     folder = Path(folder).expanduser()
-    runtime.share_cores(config.groups_per_step)
-    dataset, stage = open_dataset(config), planning.stage_config(models.with_defaults(config))
+    stage = planning.stage_config(models.with_defaults(config))
+    runtime.share_cores(stage.groups_per_step)
+    dataset = open_dataset(config)
     with workdir.locked(folder):
         stored = workdir.started_record(folder)
         record = workdir.continued(stored, planning.plan(stage, dataset.info, stored), folder)

@@ -3,10 +3,13 @@
 import dataclasses
 import functools
 import math
+import multiprocessing
 import tempfile
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from cdfsl_tf.methods.base import Method
 from cdfsl_tf.training.trainer import Objective, Trainer
 
 DRAWINGS = 20
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +43,11 @@ class Workload:
     def sampler(self) -> TaskSampler:
         shape = TaskShape(self.config.way, self.config.shot, self.config.queries)
         return TaskSampler(self.images(), shape, self.images().info.domain_names)
+
+    def share_cores(self) -> None:
+        """Sets the threads as `train` would, with any embedder reused from an earlier run."""
+        config = dataclasses.replace(self.config, embedder_dir=self.config.embedder)
+        runtime.share_cores(planning.side_by_side(config))
 
     def changed(self, **changes: Any) -> "Workload":
         return dataclasses.replace(self, config=dataclasses.replace(self.config, **changes))
@@ -91,6 +100,7 @@ class TrainingTimer:
     """Times the real trainer on a workload, with its sampling, logging and checkpoints."""
 
     def __init__(self, workload: Workload, precision: str) -> None:
+        workload.share_cores()
         self._config, self._folder = workload.config, tempfile.TemporaryDirectory()
         strategy = runtime.make_strategy("one_device")
         with strategy.scope():
@@ -114,3 +124,14 @@ class TrainingTimer:
         start = time.perf_counter()
         self._trainer.run(self._trainer.progress.step + steps, progress_bar=False)
         return (time.perf_counter() - start) / steps
+
+
+def time_training(name: str, precision: str, seconds: float) -> float:
+    """Milliseconds a task for one of `WORKLOADS`."""
+    return TrainingTimer(WORKLOADS[name], precision)(seconds)
+
+
+def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
+    """A call in a process of its own, in which TensorFlow's threads are still to be chosen."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from cdfsl_tf.networks.block import ConvBlock, Film, glorot
+from cdfsl_tf.networks.first_block import FirstBlock
 
 
 def dense(units: int, rng: np.random.Generator, name: str, bias: bool = True) -> keras.Layer:
@@ -47,7 +48,8 @@ class ConvNet(keras.layers.Layer):
 
 def conv4(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:
     """Four pooled 3×3 blocks of 64 filters (Vinyals et al., 2016). D is 64 at 28×28."""
-    blocks = [ConvBlock(64, 3, rng, momentum=momentum, name=f"block{i}") for i in range(4)]
+    kinds = (FirstBlock, ConvBlock, ConvBlock, ConvBlock)
+    blocks = [kind(64, 3, rng, momentum=momentum, name=f"block{i}") for i, kind in enumerate(kinds)]
     return ConvNet(blocks, name)
 
 
@@ -63,8 +65,8 @@ def conv4_strided(rng: np.random.Generator, momentum: float, name: str) -> ConvN
 def diva_conv(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:
     """The two unpadded 5×5 blocks of a DIVA encoder (Ilse et al., 2020). D is 1,024 at 28×28."""
     blocks = [
-        ConvBlock(filters, 5, rng, padding="VALID", momentum=momentum, name=f"block{i}")
-        for i, filters in enumerate((32, 64))
+        FirstBlock(32, 5, rng, padding="VALID", momentum=momentum, name="block0"),
+        ConvBlock(64, 5, rng, padding="VALID", momentum=momentum, name="block1"),
     ]
     return ConvNet(blocks, name)
 

@@ -1,6 +1,5 @@
 """Convolution, batch norm, ReLU and pooling as one layer, arranged to touch little memory."""
 
-import math
 from collections.abc import Sequence
 
 import keras
@@ -23,10 +22,9 @@ def glorot(rng: np.random.Generator) -> keras.Initializer:
 class ConvBlock(keras.layers.Layer):
     """conv → batch norm → ReLU → 2×2 max-pool, on `[n, H, W, C]`.
 
-    It computes what the stock layers do, in a cheaper order. Pooling comes before the ReLU, with
-    which it commutes. When the moments are known before the convolution, batch norm is folded
-    into the kernel and never sees the full-size activations. They are known at inference, and in
-    a first layer, where the covariance of the small input patches gives them.
+    It computes what the stock layers do, more cheaply. Batch norm is one fused operation in
+    training, and is folded into the kernel at inference. Pooling comes before the ReLU, with which
+    it commutes.
 
     Args:
         momentum: of the stored moments. At 0 they are the last batch's own, and gradients flow
@@ -64,42 +62,28 @@ class ConvBlock(keras.layers.Layer):
         self.mean, self.variance = vector("mean", "zeros", False), vector("variance", "ones", False)
 
     def call(self, x: tf.Tensor, training: bool = False, film: Film | None = None) -> tf.Tensor:
-        if not training:
-            return self._folded(x, self.mean.value, self.variance.value, film)
-        if math.prod(self.kernel.shape[:3]) < self.filters:
-            mean, variance = self._moments_from_patches(x)
-            y = self._folded(x, mean, variance, film)
+        if training:
+            y = self._normalise(self._convolve(x, self.kernel.value))
         else:
-            y, mean, variance = self._fused(x, film)
+            scale, bias = self.affine(self.mean.value, self.variance.value)
+            y = tf.nn.bias_add(self._convolve(x, self.kernel.value * scale), tf.cast(bias, x.dtype))
+        y = modulate(y, film)
+        return tf.nn.relu(max_pool(y) if self.pool else y)
+
+    def affine(self, mean: tf.Tensor, variance: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The scale and bias that batch norm amounts to with these moments."""
+        scale = self.gamma.value * tf.math.rsqrt(variance + EPSILON)
+        return scale, self.beta.value - mean * scale
+
+    def track(self, mean: tf.Tensor, variance: tf.Tensor) -> None:
+        """Moves the stored moments towards a batch's."""
         self.mean.assign(self.momentum * self.mean.value + (1 - self.momentum) * mean)
         self.variance.assign(self.momentum * self.variance.value + (1 - self.momentum) * variance)
-        return y
 
     def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         return tf.nn.conv2d(x, tf.cast(kernel, x.dtype), self.stride, self.padding)
 
-    def _pooled(self, y: tf.Tensor) -> tf.Tensor:
-        return max_pool(y) if self.pool else y
-
-    def _activate(self, y: tf.Tensor, film: Film | None) -> tf.Tensor:
-        """From batch norm's output to the block's."""
-        if film is not None:
-            delta, shift = (tf.cast(part, y.dtype)[:, None, None, :] for part in film)
-            y = (1 + delta) * y + shift
-        return tf.nn.relu(self._pooled(y))
-
-    def _folded(
-        self, x: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, film: Film | None
-    ) -> tf.Tensor:
-        scale = self.gamma.value * tf.math.rsqrt(variance + EPSILON)
-        y = self._convolve(x, self.kernel.value * scale)
-        bias = tf.cast(self.beta.value - mean * scale, y.dtype)
-        if film is not None:
-            return self._activate(tf.nn.bias_add(y, bias), film)
-        return tf.nn.relu(tf.nn.bias_add(self._pooled(y), bias))
-
-    def _fused(self, x: tf.Tensor, film: Film | None) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        y = self._convolve(x, self.kernel.value)
+    def _normalise(self, y: tf.Tensor) -> tf.Tensor:
         normalised, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             y, self.gamma.value, self.beta.value, epsilon=EPSILON
         )
@@ -107,17 +91,19 @@ class ConvBlock(keras.layers.Layer):
             mean, variance = tf.nn.moments(tf.cast(y, tf.float32), [0, 1, 2])
         else:  # Its variance has Bessel's correction, which normalising does not use.
             variance *= 1 - self.filters / tf.cast(tf.size(y), tf.float32)
-        return self._activate(normalised, film), mean, variance
+        self.track(mean, variance)
+        return normalised
 
-    def _moments_from_patches(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """A filter w over patches of mean m and covariance C has mean w·m and variance wᵀCw."""
-        kernel = tf.reshape(self.kernel.value, [-1, self.filters])
-        size = kernel.shape[0]
-        picker = tf.reshape(tf.eye(size), [*self.kernel.shape[:3], size])
-        patches = tf.reshape(self._convolve(tf.cast(x, tf.float32), picker), [-1, size])
-        mean = tf.reduce_mean(patches, 0, keepdims=True)
-        patches -= mean
-        count = tf.cast(tf.shape(patches)[0], tf.float32)
-        covariance = tf.matmul(patches, patches, transpose_a=True) / count
-        variance = tf.reduce_sum(kernel * (covariance @ kernel), 0)
-        return (mean @ kernel)[0], tf.maximum(variance, 0)
+
+def modulate(y: tf.Tensor, film: Film | None) -> tf.Tensor:
+    if film is None:
+        return y
+    delta, shift = (tf.cast(part, y.dtype)[:, None, None, :] for part in film)
+    return (1 + delta) * y + shift
+
+
+def shifted(kernel: tf.Tensor) -> list[tf.Tensor]:
+    """A k×k kernel in each corner of a (k + 1)×(k + 1) one."""
+    return [
+        tf.pad(kernel, [[i, 1 - i], [j, 1 - j], [0, 0], [0, 0]]) for i in (0, 1) for j in (0, 1)
+    ]

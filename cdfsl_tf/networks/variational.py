@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from cdfsl_tf.networks.backbones import dense
-from cdfsl_tf.networks.block import EPSILON, ConvBlock
+from cdfsl_tf.networks.block import EPSILON, ConvBlock, shifted
 
 LATENT_SIZE = 64
 
@@ -63,8 +63,7 @@ class UpBlock(ConvBlock):
         super().__init__(filters, size, rng, pool=False, name=name)
 
     def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        shifts = [[[i, 1 - i], [j, 1 - j], [0, 0], [0, 0]] for i in (0, 1) for j in (0, 1)]
-        wide = tf.transpose(tf.add_n([tf.pad(kernel, shift) for shift in shifts]), [0, 1, 3, 2])
+        wide = tf.transpose(tf.add_n(shifted(kernel)), [0, 1, 3, 2])
         sides = [2 * side + self.size - 1 for side in x.shape[1:3]]
         shape = [tf.shape(x)[0], *sides, kernel.shape[-1]]
         return tf.nn.conv2d_transpose(x, tf.cast(wide, x.dtype), shape, 2, "VALID")

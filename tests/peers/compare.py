@@ -21,7 +21,7 @@ import numpy as np
 import tensorflow as tf
 
 from cdfsl_tf import files, runtime
-from cdfsl_tf.benchmark.workloads import DRAWINGS, WORKLOADS, TrainingTimer
+from cdfsl_tf.benchmark.workloads import DRAWINGS, WORKLOADS, TrainingTimer, in_new_process
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.training.step import group_update
 
@@ -52,12 +52,12 @@ class Peer:
 
 def check_twin(peer, workload):
     """Hands the twin our weights, batch and noise, and compares the results."""
+    if workload.config.method == "maml":
+        # On random pixels, five full-size steps amplify rounding errors through the ReLUs' kinks.
+        workload = workload.changed(options={**workload.config.options, "inner_rate": 0.003})
     model, size = workload.model(), workload.config.tasks_per_group
     batch = model.batches(workload.sampler())(np.arange(size))
     keys = tf.constant(np.arange(2 * size, dtype=np.uint32).reshape(size, 2))
-    if workload.config.method == "maml":
-        # Pixel noise makes five large steps chaotic; a small batch-norm scale tames them.
-        model.backbone.blocks[-1].gamma.assign(np.full(64, 0.1))
     values = [tf.constant(weight.numpy()) for weight in model.weights]
     update = tf.function(lambda batch: group_update(model, values, batch, keys, 1.0))(batch)
     arrays = {f"weight/{path}": x for path, x in model.weights_by_path().items()}
@@ -89,9 +89,12 @@ def variants(config):
     return layouts
 
 
-def compare(name, tuned, stock, rounds, seconds):
+def compare(name, python, rounds, seconds):
     """Median milliseconds a task for everything that can run this workload."""
     workload, timers, chosen = WORKLOADS[name], {}, {}
+    workload.share_cores()
+    tuned = Peer(python, TUNED_ALLOCATOR)
+    errors = {"twin_error": check_twin(tuned, workload)} if name in MAIN else {}
     precisions = {runtime.resolve_precision("auto"), "float32"}
     if workload.config.embedder:
         precisions = {"float32"}  # No convolutions, so nothing would be in bfloat16.
@@ -111,11 +114,11 @@ def compare(name, tuned, stock, rounds, seconds):
         timers[f"ours {precision}"] = TrainingTimer(workload, precision)
         timers[f"twin {precision}"] = peer_timer(tuned, "twin", chosen[precision])
     if name in LIBRARIES:
-        timers[LIBRARIES[name]] = peer_timer(stock, LIBRARIES[name], {})
+        timers[LIBRARIES[name]] = peer_timer(Peer(python, {}), LIBRARIES[name], {})
         timers[f"{LIBRARIES[name]}, tuned allocator"] = peer_timer(tuned, LIBRARIES[name], {})
     runs = [{who: timer(seconds) for who, timer in timers.items()} for _ in range(rounds)]
     medians = {who: round(statistics.median(run[who] for run in runs), 4) for who in timers}
-    return {"ms_per_task": medians, "twin_variant": chosen}
+    return {"ms_per_task": medians, "twin_variant": chosen, **errors}
 
 
 def main():
@@ -128,12 +131,11 @@ def main():
     parser.add_argument("--output", type=Path)
     arguments = parser.parse_args()
 
-    runtime.share_cores(runtime.cores())
-    tuned, stock = Peer(arguments.python, TUNED_ALLOCATOR), Peer(arguments.python, {})
     results = {}
     for name in arguments.only:
-        errors = {"twin_error": check_twin(tuned, WORKLOADS[name])} if name in MAIN else {}
-        results[name] = compare(name, tuned, stock, arguments.rounds, arguments.seconds) | errors
+        results[name] = in_new_process(
+            compare, name, arguments.python, arguments.rounds, arguments.seconds
+        )
         print(name, json.dumps(results[name]), flush=True)
     if arguments.output:
         files.write_json(arguments.output, {"hardware": runtime.hardware(), "workloads": results})

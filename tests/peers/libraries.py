@@ -11,6 +11,9 @@ from easyfsl.methods import PrototypicalNetworks
 from easyfsl.samplers import TaskSampler
 from torch import nn
 
+# easyfsl passes an argument that PyTorch has since removed.
+torch.utils.data.Sampler.__init__ = lambda self, data_source=None: None
+
 
 class Images(FewShotDataset):
     """uint8 `[classes, drawings, H, W, C]`, already in memory, so nothing is decoded."""

@@ -16,7 +16,9 @@ def make_twin(work, **variant):
         return twins.Diva(work["classes"], work["domains"], **variant)
     if work["method"] == "leo":
         return twins.Leo(shape, way, frozen=work["embedder"] is not None)
-    return {"protonet": twins.ProtoNet, "maml": twins.Maml}[work["method"]](shape, way, **variant)
+    if work["method"] == "maml":
+        return twins.Maml(shape, way, work["options"].get("inner_rate", 0.1), **variant)
+    return twins.ProtoNet(shape, way)
 
 
 def to_input(x, channels_last=False):

@@ -95,18 +95,18 @@ class ProtoNet(nn.Module):
 class Maml(nn.Module):
     """Five second-order steps, with queries normalised by their own moments as published."""
 
-    def __init__(self, shape, way, vmap=False):
+    def __init__(self, shape, way, rate, vmap=False):
         super().__init__()
-        self.backbone, self.vmap = ConvNet(shape[2]), vmap
+        self.backbone, self.rate, self.vmap = ConvNet(shape[2]), rate, vmap
         self.kernel = nn.Parameter(torch.zeros(embedding_size(shape), way))
         self.bias = nn.Parameter(torch.zeros(way))
 
     def logits(self, weights, x):
         *kernels, head, bias = weights
         for kernel, norm in zip(kernels, self.backbone.norms, strict=True):
-            x = F.batch_norm(
-                F.conv2d(x, kernel, padding=1), None, None, norm.weight, norm.bias, True
-            )
+            x = F.conv2d(x, kernel, padding=1)
+            x = x.float() if self.vmap else x  # Batch norm under vmap cannot mix precisions.
+            x = F.batch_norm(x, None, None, norm.weight, norm.bias, training=True)
             x = F.relu(F.max_pool2d(x, 2))
         with float32():
             return x.permute(0, 2, 3, 1).flatten(1).float() @ head + bias
@@ -121,7 +121,7 @@ class Maml(nn.Module):
                 gradients = torch.func.grad(support_loss)(weights)
             else:
                 gradients = torch.autograd.grad(support_loss(weights), weights, create_graph=True)
-            weights = [w.sub(g, alpha=0.1) for w, g in zip(weights, gradients, strict=True)]
+            weights = [w.sub(g, alpha=self.rate) for w, g in zip(weights, gradients, strict=True)]
         return F.cross_entropy(self.logits(weights, query), query_labels)
 
     def loss(self, batch, noise):

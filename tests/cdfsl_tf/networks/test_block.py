@@ -5,14 +5,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from cdfsl_tf.networks import first_block
 from cdfsl_tf.networks.block import ConvBlock
+from cdfsl_tf.networks.first_block import FirstBlock
 from cdfsl_tf.networks.pooling import max_pool
 from cdfsl_tf.networks.variational import UpBlock
 
 
-def compare(block, convolution, channels, training, film=None, kernel_axes=(0, 1, 2, 3)):
+def compare(
+    block, convolution, channels, training, film=None, kernel_axes=(0, 1, 2, 3), shape=(8, 10)
+):
     rng = np.random.default_rng(0)
-    x = tf.constant(rng.random((5, 9, 9, channels), np.float32))
+    x = tf.constant(rng.random((5, *shape, channels), np.float32))
     norm = keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)
     block(x), norm(convolution(x))
     convolution.set_weights([block.kernel.numpy().transpose(kernel_axes)])
@@ -44,21 +48,32 @@ def compare(block, convolution, channels, training, film=None, kernel_axes=(0, 1
 
 
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("channels", [1, 4], ids=["patch moments", "fused"])
 @pytest.mark.parametrize("stride, padding", [(1, "SAME"), (2, "SAME"), (1, "VALID")])
-def test_conv_block(channels, training, stride, padding):
+def test_conv_block(training, stride, padding):
     rng = np.random.default_rng(0)
     block = ConvBlock(16, 3, rng, stride=stride, padding=padding, pool=stride == 1, name="block")
-    compare(block, keras.layers.Conv2D(16, 3, stride, padding, use_bias=False), channels, training)
+    compare(block, keras.layers.Conv2D(16, 3, stride, padding, use_bias=False), 4, training)
 
 
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("channels", [1, 4])
-def test_film_comes_between_batch_norm_and_the_relu(channels, training):
+@pytest.mark.parametrize("shape", [(8, 10), (9, 10)])
+@pytest.mark.parametrize(
+    "channels, size, padding", [(1, 3, "SAME"), (3, 3, "SAME"), (1, 5, "VALID")]
+)
+def test_first_block(channels, size, padding, shape, training, monkeypatch):
+    monkeypatch.setattr(first_block, "_VALUES_PER_CHUNK", 2 * 8 * 10 * 16)  # Chunks of 2, 2 and 1.
+    block = FirstBlock(16, size, np.random.default_rng(0), padding=padding, name="block")
+    convolution = keras.layers.Conv2D(16, size, padding=padding, use_bias=False)
+    compare(block, convolution, channels, training, shape=shape)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("kind", [FirstBlock, ConvBlock])
+def test_film_comes_between_batch_norm_and_the_relu(kind, training):
     rng = np.random.default_rng(0)
     film = tf.unstack(2 * rng.standard_normal((2, 5, 16), np.float32))
     convolution = keras.layers.Conv2D(16, 3, padding="same", use_bias=False)
-    compare(ConvBlock(16, 3, rng, name="block"), convolution, channels, training, film)
+    compare(kind(16, 3, rng, name="block"), convolution, 1, training, film)
 
 
 @pytest.mark.parametrize("training", [True, False])

@@ -1,0 +1,71 @@
+"""A network's first block, which is bound by memory and not by arithmetic."""
+
+import math
+
+import tensorflow as tf
+
+from cdfsl_tf.networks.block import ConvBlock, Film, modulate, shifted
+from cdfsl_tf.networks.pooling import max_pool
+
+_VALUES_PER_CHUNK = 2**19
+
+
+class FirstBlock(ConvBlock):
+    """A pooled `ConvBlock` for inputs of few channels, computed from their patches.
+
+    A patch holds all the pixels that one pooling window depends on, and a 1. One matrix product
+    then gives the window's four values, bias included. The patches' small Gram matrix gives the
+    batch's moments beforehand, so batch norm folds into that product even in training.
+    """
+
+    def call(self, x: tf.Tensor, training: bool = False, film: Film | None = None) -> tf.Tensor:
+        margin = self.size // 2 if self.padding == "SAME" else 0
+        sides = [side + 2 * margin - self.size + 1 for side in x.shape[1:3]]
+        if any(side % 2 for side in sides):  # The moments include a row that no window covers.
+            return super().call(x, training, film)
+
+        patches, kernels = self._patches(x, margin), self._shifted_kernels()
+        mean, variance = self.mean.value, self.variance.value
+        if training:
+            mean, variance = _moments(tf.cast(patches, tf.float32), kernels)
+            self.track(mean, variance)
+        scale, bias = self.affine(mean, variance)
+        matrix = tf.concat([kernels * scale, tf.tile(bias[None, None], [1, 4, 1])], 0)
+        matrix = tf.cast(tf.reshape(matrix, [-1, 4 * self.filters]), x.dtype)
+
+        # A chunk's full-size values are pooled while they are still in the cache.
+        area, chunks, pooled = math.prod(sides), [patches], []
+        if x.shape[0] and film is None:
+            size = max(1, _VALUES_PER_CHUNK // (area * self.filters))
+            counts = [min(size, x.shape[0] - start) for start in range(0, x.shape[0], size)]
+            chunks = tf.split(patches, [count * area // 4 for count in counts])
+        for chunk in chunks:
+            y = tf.reshape(chunk @ matrix, [-1, 1, area, self.filters])
+            pooled.append(max_pool(modulate(y, film), 1, 4))
+        shape = [-1, sides[0] // 2, sides[1] // 2, self.filters]
+        return tf.nn.relu(tf.reshape(tf.concat(pooled, 0), shape))
+
+    def _patches(self, x: tf.Tensor, margin: int) -> tf.Tensor:
+        """`[windows, P + 1]`, cut out by a convolution, which beats `extract_patches`."""
+        side, channels = self.size + 1, x.shape[-1]
+        size = side * side * channels
+        picker = tf.reshape(tf.eye(size, size + 1, dtype=x.dtype), [side, side, channels, size + 1])
+        patches = tf.nn.conv2d(x, picker, 2, [[0, 0], [margin] * 2, [margin] * 2, [0, 0]])
+        one = tf.one_hot(size, size + 1, dtype=x.dtype)
+        return tf.reshape(tf.nn.bias_add(patches, one), [-1, size + 1])
+
+    def _shifted_kernels(self) -> tf.Tensor:
+        """`[P, 4, filters]`: the kernel at each position of the window."""
+        return tf.reshape(tf.stack(shifted(self.kernel.value), 3), [-1, 4, self.filters])
+
+
+def _moments(patches: tf.Tensor, kernels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """A filter w over patches of mean m and covariance C has mean w·m and variance wᵀCw."""
+    gram = tf.matmul(patches, patches, transpose_a=True)
+    gram /= gram[-1, -1]
+    centre = gram[-1, :-1]
+    covariance = gram[:-1, :-1] - centre[:, None] * centre
+    means = tf.tensordot(centre, kernels, 1)
+    variances = tf.reduce_sum(kernels * tf.tensordot(covariance, kernels, 1), 0)
+    mean = tf.reduce_mean(means, 0)
+    return mean, tf.maximum(tf.reduce_mean(variances + tf.square(means - mean), 0), 0)

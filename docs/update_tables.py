@@ -1,0 +1,143 @@
+"""Rewrites the tables in the README and the docs from the result files in docs/results.
+
+A table stands between `<!-- table: NAME -->` and `<!-- end -->`. Run `make docs`.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from cdfsl_tf import metrics
+from cdfsl_tf.reports import tables
+from cdfsl_tf.reports.tables import accuracy, markdown
+from cdfsl_tf.suites import SUITES
+
+DOCS = Path(__file__).parent
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def result(name: str) -> dict[str, Any]:
+    return json.loads((DOCS / "results" / f"{name}.json").read_text())
+
+
+def thesis() -> dict[str, Any]:
+    paths = {row.name: DOCS / f"results/thesis/{row.name}.json" for row in SUITES["thesis"].rows}
+    return {name: metrics.read(path) for name, path in paths.items() if path.exists()}
+
+
+def runs(*rows: tuple[str, str, str]) -> str:
+    """A table of (result file, description, published figure)."""
+    lines = []
+    for name, text, published in rows:
+        x = result(name)
+        scores = [accuracy(x["seen"]), accuracy(x["unseen"]), tables.minutes(x)]
+        lines.append([f"`{name.split('.')[0]}`", text, metrics.kinds(x), *scores, published])
+    return markdown(["Config", "Run", "Kind", "Seen", "Unseen", "Minutes", "Published"], lines)
+
+
+def by_domain() -> str:
+    results = thesis()
+    domains = next(iter(results.values()))["domains"]
+    lines = [
+        [name if domains[name]["seen"] else f"**{name}**"]
+        + [f"{x['domains'][name]['accuracy']:.3f}" for x in results.values()]
+        for name in sorted(domains, key=lambda name: not domains[name]["seen"])
+    ]
+    return markdown(["Domain", *(f"`{name}`" for name in results)], lines)
+
+
+def probes() -> str:
+    lines = [
+        [f"`{path.name.split('.')[0]}`", latent, f"{x['class']:.3f}", f"{x['domain']:.3f}"]
+        for path in sorted(DOCS.glob("results/thesis/*.probes.json"))
+        for latent, x in json.loads(path.read_text()).items()
+    ]
+    return markdown(["Row", "From", "To class", "To domain"], lines)
+
+
+def twins(main: bool) -> str:
+    """The main workloads, whose twins' gradients are checked, or the other shapes."""
+    lines = []
+    for name, entry in result("benchmark/peers")["workloads"].items():
+        for precision in entry["twin_variant"] if ("twin_error" in entry) == main else ():
+            ours, twin = (entry["ms_per_task"][f"{who} {precision}"] for who in ("ours", "twin"))
+            lines.append(
+                [f"`{name}`", precision, f"{ours:.3g}", f"{twin:.3g}", f"{twin / ours:.2f}×"]
+            )
+    return markdown(["Workload", "Precision", "Ours, ms", "Twin, ms", "Speed-up"], lines)
+
+
+def libraries() -> str:
+    lines = []
+    for name, entry in result("benchmark/peers")["workloads"].items():
+        times = entry["ms_per_task"]
+        for peer in [x for x in times if x.split()[0] not in ("ours", "twin")]:
+            ours, theirs = times["ours mixed_bfloat16"], times[peer]
+            lines.append(
+                [f"`{name}`", peer, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}×"]
+            )
+    return markdown(["Workload", "Library", "Ours, ms", "Library, ms", "Speed-up"], lines)
+
+
+def readings(pattern: str) -> str:
+    lines = [
+        [name, f"{x['value']:,.{0 if x['value'] >= 100 else 2}f} {x['unit']}"]
+        for name, x in result("benchmark/alone")["readings"].items()
+        if re.search(pattern, name)
+    ]
+    return markdown(["What", "Measured"], lines)
+
+
+def serving() -> str:
+    values, methods = result("benchmark/alone")["readings"], ("protonet", "leo", "maml")
+    calls = sorted(x.split(": ")[1] for x in values if re.match("leo: (SavedModel|Python)", x))
+    lines = [
+        [x, *(f"{values[f'{method}: {x}']['value']:.1f}" for method in methods)] for x in calls
+    ]
+    return markdown(["Milliseconds", *(f"`{method}`" for method in methods)], lines)
+
+
+QUICKSTART = ("quickstart", "LEO, generated glyphs", "–")
+PROTONET = ("calibration/protonet", "ProtoNet, clean Omniglot", "0.960")
+MAML = ("calibration/maml", "MAML, clean Omniglot", "0.958")
+TABLES: dict[str, Callable[[], str]] = {
+    "headline": lambda: runs(
+        QUICKSTART,
+        ("thesis/meta_trained", "LEO, Corrupted-Omniglot", "0.95 / 0.76"),
+        PROTONET,
+        MAML,
+    ),
+    "thesis": lambda: tables.suite_table(SUITES["thesis"], thesis()),
+    "claims": lambda: tables.claims_table(SUITES["thesis"], thesis()),
+    "domains": by_domain,
+    "probes": probes,
+    "calibration": lambda: runs(
+        PROTONET,
+        ("calibration/protonet.upright", "the same weights, upright classes only", "–"),
+        MAML,
+        ("calibration/maml.upright", "the same weights, upright classes only", "–"),
+    ),
+    "glyphs": lambda: runs(
+        QUICKSTART, ("quickstart.omniglot", "the same weights, Corrupted-Omniglot", "–")
+    ),
+    "precision": lambda: runs(
+        ("quickstart", "mixed_bfloat16", "–"), ("quickstart.float32", "float32", "–")
+    ),
+    "libraries": libraries,
+    "twins": lambda: twins(main=True),
+    "shapes": lambda: twins(main=False),
+    "alone": lambda: readings("matrix|scoring|corruptions|launch|memory|(film|classifier): train"),
+    "serving": serving,
+}
+
+
+def updated(text: str) -> str:
+    pattern = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    return pattern.sub(lambda match: f"{match[1]}{TABLES[match[2]]()}\n{match[3]}", text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(updated(page.read_text()))
