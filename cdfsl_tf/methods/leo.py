@@ -97,7 +97,7 @@ class Leo(EmbeddingMethod):
         glorot_deviation = tf.sqrt(2 / (self.embedding_size + way))
 
         def decode(codes: tf.Tensor) -> tf.Tensor:
-            return _sample(_normal(_linear(codes, self.decoder.value), glorot_deviation), noise)
+            return _sample(_normal(_linear(codes, self.decoder.value), glorot_deviation), noise)[0]
 
         def support_loss(weights: tf.Tensor) -> tf.Tensor:
             dropped = self._dropout(embeddings, noise)
@@ -105,7 +105,7 @@ class Leo(EmbeddingMethod):
             return -tf.reduce_sum(labels * tf.nn.log_softmax(logits))
 
         posterior = self._encode(self._dropout(embeddings, noise), labels)
-        initial = _sample(posterior, noise)
+        initial, standardised = _sample(posterior, noise)
         codes = _descend(
             lambda codes: support_loss(decode(codes)),
             initial,
@@ -116,7 +116,10 @@ class Leo(EmbeddingMethod):
             support_loss, decode(codes), self.finetune_rates.value, options.finetune_steps
         )
 
-        kl = tf.reduce_mean(posterior.log_prob(initial) - Normal(0.0, 1.0).log_prob(initial))
+        # log q(z) from the noise itself: z − μ is all rounding error when σ is at its floor.
+        prior = Normal(0.0, 1.0)
+        log_q = prior.log_prob(standardised) - tf.math.log(posterior.scale)
+        kl = tf.reduce_mean(log_q - prior.log_prob(initial))
         gap = tf.reduce_mean(tf.square(tf.stop_gradient(codes) - initial))
         penalty = options.kl_weight * kl + options.encoder_penalty * gap
         return {"weights": class_means(labels, weights)}, penalty
@@ -160,7 +163,9 @@ def _normal(parameters: tf.Tensor, deviation_at_zero: tf.Tensor | float) -> Norm
     return Normal(mean, tf.maximum(tf.exp(raw) - 1 + deviation_at_zero, 1e-10))
 
 
-def _sample(normal: Normal, noise: TaskNoise | None) -> tf.Tensor:
+def _sample(normal: Normal, noise: TaskNoise | None) -> tuple[tf.Tensor, tf.Tensor]:
+    """A reparameterised sample μ + σε, and its ε."""
     if noise is None:
-        return normal.loc
-    return normal.loc + normal.scale * noise.normal(normal.loc.shape)
+        return normal.loc, tf.zeros_like(normal.loc)
+    standardised = noise.normal(normal.loc.shape)
+    return normal.loc + normal.scale * standardised, standardised

@@ -162,7 +162,8 @@ class Leo(nn.Module):
         def gaussian(parameters, offset):
             mean, raw = parameters.chunk(2, -1)
             deviation = (raw.clamp(max=2).exp() - 1 + offset).clamp(min=1e-10)
-            return mean + deviation * noise.normal(mean), mean, deviation
+            epsilon = noise.normal(mean)
+            return mean + deviation * epsilon, epsilon, deviation
 
         def decode(z):
             return gaussian(z @ m["decoder"], math.sqrt(2 / (support.shape[-1] + self.way)))[0]
@@ -178,7 +179,7 @@ class Leo(nn.Module):
         u = noise.dropout(support, 0.5) @ m["encoder"]
         pairs = (u @ m["relation0"][:64])[:, :, None] + (u @ m["relation0"][64:])[:, None]
         related = F.relu(F.relu(pairs) @ m["relation1"]).mean(2)
-        start, mean, deviation = gaussian(one_hot @ (averager @ related @ m["relation2"]), 0)
+        start, epsilon, deviation = gaussian(one_hot @ (averager @ related @ m["relation2"]), 0)
         z = start
         for _ in range(5):
             z = z - self.latent_rates * gradient(decode(z), z)
@@ -186,7 +187,7 @@ class Leo(nn.Module):
         for _ in range(5):
             w = w - self.finetune_rates * gradient(w, w)
 
-        kl = (start.square() - ((start - mean) / deviation).square()) / 2 - deviation.log()
+        kl = (start.square() - epsilon.square()) / 2 - deviation.log()
         rows = F.normalize(m["decoder"], dim=1)
         return (
             loss(query, batch["query_labels"], w, "mean")

@@ -83,9 +83,6 @@ def embedded_update(build, one_update):
     def update(encoder_penalty):
         options = {**OPTIONS, "encoder_penalty": encoder_penalty}
         model = build(method="leo", embedder="classifier", options=options)
-        # A deviation at its floor is lost in float32's rounding of the sample, so keep it above.
-        last = model.relation[2].numpy()
-        model.relation[2].assign(np.hstack([last[:, :8], abs(last[:, 8:])]))
         support, query = np.random.default_rng(0).standard_normal((2, 1, 8, SIZE), np.float32)
         labels = np.repeat(np.arange(WAY, dtype=np.int32), SHOT)[None]
         return one_update(model, Tasks(support, labels, query, labels, np.zeros(1)))
