@@ -72,7 +72,10 @@ def check_twin(peer, workload):
             **arrays,
         )
         errors = peer("gradients", workload, file=file.name)
-    assert errors["loss"] < 1e-4 and errors["gradient"] < 1e-2, errors
+    # One unit rounded to the other side of a kink can move MAML's gradient by a percent or two.
+    # Leaving out its second-order terms moves it by about 100%.
+    tolerance = 0.05 if workload.config.method == "maml" else 0.005
+    assert errors["loss"] < 1e-4 and errors["gradient"] < tolerance, errors
     return errors
 
 

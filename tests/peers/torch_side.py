@@ -124,6 +124,7 @@ def compare_gradients(work, file):
 
 
 if __name__ == "__main__":
+    torch.set_flush_denormal(True)  # As TensorFlow does.
     for line in sys.stdin:
         request = json.loads(line)
         function = {"time": time_training, "gradients": compare_gradients}[request.pop("do")]
