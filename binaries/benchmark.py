@@ -7,7 +7,7 @@
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,12 +45,12 @@ def main(settings: dict[str, Any]) -> None:
         given = [f"--{name}={value}" for name, value in settings.items()]
         return interfaces.command_line([sys.executable, "-m", "binaries.train", *given])
 
-    parts: dict[str, Callable[[], Iterator[interfaces.Reading]]] = {
+    parts: dict[str, Callable[[], Iterable[interfaces.Reading]]] = {
         "command_line": command_line,  # First: a child's peak memory starts from its parent's.
         "peak": interfaces.peak,
         **{name: partial(training, name) for name in WORKLOADS},
         "scoring": interfaces.scoring,
-        "serving": interfaces.serving,
+        "serving": partial(in_new_process, interfaces.serving),
         "corruptions": partial(interfaces.corrupting, dataset),
     }
     check_names("part", only or (), parts)

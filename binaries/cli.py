@@ -1,9 +1,10 @@
 """What the binaries share: flags made from typed settings, help, and errors without tracebacks."""
 
 import dataclasses
+import os
 import sys
 import textwrap
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any, NoReturn
@@ -83,19 +84,37 @@ def make_config(settings: Mapping[str, Any]) -> Config:
 
 
 def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:
-    """Sets the flags, reading `--config=NAME` as a shipped flagfile. Returns what is not a flag."""
-    expanded, remaining = ["program"], iter(arguments)
+    """Sets the flags, those in flagfiles included. Returns the arguments that are not flags."""
+    try:
+        return values(["program", *_expand(arguments)])[1:]
+    except flags.Error as error:
+        raise UserError(f"{str(error).rstrip('.?')}. See --help.") from error
+
+
+def _expand(arguments: list[str], reading: tuple[Path, ...] = ()) -> Iterator[str]:
+    """Puts a file's lines in the place of each `--flagfile=PATH` and `--config=NAME`.
+
+    absl would read flagfiles itself, but in the locale's encoding and not past a byte-order mark.
+    """
+    remaining = iter(arguments)
     for argument in remaining:
         flag, equals, name = argument.partition("=")
+        if flag not in ("--config", "--flagfile"):
+            # A shell leaves the ~ in --flag=~/folder alone.
+            yield f"{flag}={os.path.expanduser(name)}" if equals else argument
+            continue
+        name = name if equals else next(remaining, "")
         if flag == "--config":
-            name, shipped = name if equals else next(remaining, ""), shipped_configs()
-            check_names("config", [name], shipped)
-            argument = f"--flagfile={shipped[name]}"
-        expanded.append(argument)
-    try:
-        return values(expanded)[1:]
-    except (flags.Error, UnicodeDecodeError) as error:
-        raise UserError(f"{str(error).rstrip('.?')}. See --help.") from error
+            check_names("config", [name], shipped_configs())
+        path = shipped_configs()[name] if flag == "--config" else Path(name).expanduser()
+        if path in reading:
+            raise UserError(f"The flagfile {path} includes itself. Remove that line.")
+        try:
+            lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+        except UnicodeDecodeError:
+            raise UserError(f"The flagfile {path} is not UTF-8 text. Save it as UTF-8.") from None
+        lines = [line for line in lines if line and not line.startswith(("#", "//"))]
+        yield from _expand(lines, (*reading, path))
 
 
 def run(main: Callable[[dict[str, Any]], None], values: flags.FlagValues, usage: str) -> NoReturn:

@@ -23,8 +23,8 @@ cli.define_settings(FLAGS, ("data_dir", "manual_dir"))
 
 def main(settings: dict[str, Any]) -> None:
     runtime.share_cores(runtime.cores())
-    paths = [Path(path).expanduser() for path in cli.required(settings, "workdir")]
-    output = Path(cli.required(settings, "output")).expanduser()
+    paths = [Path(path) for path in cli.required(settings, "workdir")]
+    output = Path(cli.required(settings, "output"))
     print(f"Report: {page.write_report(paths, output, **settings)}")
 
 

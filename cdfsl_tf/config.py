@@ -106,6 +106,8 @@ class Config(Settings):
                 f"--tasks_per_step ({self.tasks_per_step}) must be a multiple of "
                 f"--tasks_per_group ({self.tasks_per_group})."
             )
+        if not self.latents:
+            raise UserError("--latents needs at least one name, such as z_y.")
         if self.pretrain_batch % 2:
             raise UserError(f"--pretrain_batch must be even; got {self.pretrain_batch}.")
         if self.oracle == "embedder" and not (self.embedder or self.embedder_dir):

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import math
 from collections.abc import Callable, Sequence
 
 import keras
@@ -15,10 +14,9 @@ from cdfsl_tf import runtime
 from cdfsl_tf.data.image_set import ImageSet
 from cdfsl_tf.data.tasks import Tasks, TaskSampler, TaskShape
 from cdfsl_tf.methods.base import Method
+from cdfsl_tf.networks.backbones import images_per_chunk
 from tfds_builders.errors import UserError
 
-# Batches that stay in a core's cache run faster than larger ones.
-_IMAGE_VALUES_PER_BATCH = 2**16
 _TASK_VALUES_PER_BATCH = 2**19
 
 
@@ -39,7 +37,7 @@ class Embedder:
     """Runs a network over many images in inference mode, on all cores."""
 
     def __init__(self, network: keras.layers.Layer, image_shape: Sequence[int]) -> None:
-        self._batch = max(1, _IMAGE_VALUES_PER_BATCH // math.prod(image_shape[:2]))
+        self._batch = 4 * images_per_chunk(image_shape)
         self._graph = tf.function(
             lambda images: network(images, training=False), autograph=False
         ).get_concrete_function(tf.TensorSpec([None, *image_shape], tf.uint8))
@@ -73,6 +71,11 @@ class Evaluator:
             raise UserError(
                 f"This model reads images of shape {method.blueprint.image_shape}, and those of "
                 f"{images.info.name} have shape {images.info.image_shape}. Change --dataset."
+            )
+        if method.dataset_classes and len(images.info.class_names) != method.blueprint.classes:
+            raise UserError(
+                f"This model knows only its {method.blueprint.classes} training classes, and "
+                f"{images.info.name} has others. Change --dataset."
             )
         self._method, self._tasks = method, tasks
         self._sampler = TaskSampler(images, shape, domains, dataset_labels=method.dataset_classes)

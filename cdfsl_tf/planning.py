@@ -30,7 +30,10 @@ def plan(config: Config, info: DatasetInfo, stored: Record | None = None) -> Rec
     """The record of a run on this dataset. `auto` keeps the precision of a `stored` run."""
     precision = stored.config.precision if stored and config.precision == "auto" else None
     config = dataclasses.replace(
-        config, precision=precision or runtime.resolve_precision(config.precision)
+        config,
+        precision=precision or runtime.resolve_precision(config.precision),
+        # So that the run can be scored again from any folder.
+        data_dir=config.data_dir and str(Path(config.data_dir).expanduser().absolute()),
     )
     if config.embedder_dir:
         return _plan_on_reused_embedder(config, info, embedder_folder(config.embedder_dir))

@@ -92,10 +92,7 @@ def evaluate(folder: str | os.PathLike[str], **changes: Any) -> dict[str, Any]:
     runtime.share_cores(runtime.cores())
     check_names("setting", changes, RESCORING_SETTINGS)
     config = dataclasses.replace(workdir.read_record(folder).config, **changes)
-    dataset, model = (
-        open_dataset(config),
-        models.load(folder),
-    )
+    dataset, model = open_dataset(config), models.load(folder)
     evaluator = _evaluator(model, dataset, config, config.domains or dataset.info.domain_names)
     return _result(folder, config, dataset.info, model, evaluator(progress_bar=True))
 
@@ -130,9 +127,8 @@ def _train_embedder(
     with strategy.scope():
         model = cast(Classifier, models.build(record, record.config.precision))
     objective = objectives.embedder_objective(record, dataset, model)
-    Trainer(objective, record.config, record.schedule_steps, strategy, folder).run(
-        record.config.steps
-    )
+    trainer = Trainer(objective, record.config, record.schedule_steps, strategy, folder)
+    trainer.run(record.config.steps)
 
 
 def _evaluator(

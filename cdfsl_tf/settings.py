@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import math
+import os
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -32,6 +33,9 @@ class Settings:
             value, rule = getattr(self, field.name), field.metadata
             if value is None or not rule:
                 continue
+            if isinstance(value, list | os.PathLike):  # Stored settings are tuples and strings.
+                value = tuple(value) if isinstance(value, list) else os.fspath(value)
+                object.__setattr__(self, field.name, value)
             if rule["choices"]:
                 check_names(f"--{field.name}", [value], rule["choices"])
             elif isinstance(value, int | float) and not rule["low"] <= value <= rule["high"]:

@@ -92,6 +92,16 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def omniglot_dir(real_data):
+    """The folder that holds the real Omniglot archives."""
+    folder = real_data / "omniglot"
+    # A builder would download an archive that is missing.
+    assert (folder / "images_background.zip").is_file()
+    assert (folder / "images_evaluation.zip").is_file()
+    return folder
+
+
+@pytest.fixture(scope="session")
 def binary(data_dir):
     """Runs `python -m binaries.NAME` as a user would."""
 

@@ -58,9 +58,9 @@ def scoring() -> Iterator[Reading]:
         yield f"{name}: scoring {16 * tasks:,} tasks", _seconds(evaluator), "s"
 
 
-def serving() -> Iterator[Reading]:
+def serving() -> list[Reading]:
     """A 20-way 1-shot model through its SavedModel and through the Python object."""
-    rng = np.random.default_rng(0)
+    readings, rng = [], np.random.default_rng(0)
     queries = tf.constant(rng.integers(0, 256, (10_000, 28, 28, 1), np.uint8))
     support, labels = queries[-20:], tf.range(20)
     for name in ("protonet", "leo", "maml"):
@@ -81,7 +81,8 @@ def serving() -> Iterator[Reading]:
             times[f"Python classify {count:,}"] = _seconds(
                 model.classify, state, images, repeats=repeats
             )
-        yield from ((f"{name}: {what}", 1000 * value, "ms") for what, value in times.items())
+        readings += [(f"{name}: {what}", 1000 * value, "ms") for what, value in times.items()]
+    return readings
 
 
 def corrupting(dataset: Dataset) -> Iterator[Reading]:

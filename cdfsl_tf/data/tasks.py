@@ -75,7 +75,7 @@ class TaskSampler:
     ) -> None:
         check_names("domain", domains, images.info.domain_names)
         self.images, self.shape = images, shape
-        self.domains = np.array([images.info.domain_names.index(name) for name in domains])
+        self.domains = np.unique([images.info.domain_names.index(name) for name in domains])
         self._stream = f"tasks {seed} {images.split}"
         self._dataset_labels = dataset_labels
         # Each domain's row lists the classes that occur in it first.

@@ -17,6 +17,11 @@ def dense(units: int, rng: np.random.Generator, name: str, bias: bool = True) ->
     )
 
 
+def images_per_chunk(image_shape: Sequence[int]) -> int:
+    """As many images as keep a network's activations in the processor's cache."""
+    return max(1, 2**15 // (image_shape[0] * image_shape[1]))
+
+
 class ConvNet(keras.layers.Layer):
     """uint8 `[n, H, W, C]` → blocks → flattened, or averaged over space → float32 `[n, D]`.
 
@@ -37,13 +42,33 @@ class ConvNet(keras.layers.Layer):
     def call(
         self, images: tf.Tensor, training: bool = False, films: Sequence[Film] = ()
     ) -> tf.Tensor:
-        """`films` modulates the blocks, one entry to each."""
+        """`films` has an entry for each block; at inference, one row serves all the images."""
+        if training or (images.shape[0] is not None and not tf.executing_eagerly()):
+            return self._forward(images, training, films)
+        # A batch of any size is worked through in chunks, so that memory stays bounded.
+        size, total = images_per_chunk(images.shape[1:]), tf.shape(images)[0]
+        # oneDNN cannot convolve an empty batch.
+        images = tf.pad(images, [[0, tf.maximum(0, 1 - total)], [0, 0], [0, 0], [0, 0]])
+        count = -(-tf.shape(images)[0] // size)
+
+        def add_chunk(i: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            return i + 1, done.write(
+                i, self._forward(images[i * size : (i + 1) * size], False, films)
+            )
+
+        chunks = tf.TensorArray(tf.float32, count, infer_shape=False)
+        _, chunks = tf.while_loop(lambda i, _: i < count, add_chunk, (0, chunks))
+        return tf.ensure_shape(chunks.concat()[:total], [None, self._size])
+
+    def _forward(self, images: tf.Tensor, training: bool, films: Sequence[Film]) -> tf.Tensor:
         x = tf.cast(images, tf.float32) / 255
         for i, block in enumerate(self.blocks):
             x = block(x, training=training, film=films[i] if films else None)
         x = tf.cast(x, tf.float32)
         x = tf.reduce_mean(x, [1, 2]) if self.average else tf.reshape(x, [-1, np.prod(x.shape[1:])])
-        return self.top(x) if self.top else x
+        x = self.top(x) if self.top else x
+        self._size = x.shape[-1]
+        return x
 
 
 def conv4(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:

@@ -16,16 +16,6 @@ def no_proxy(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def omniglot_dir(real_data):
-    """The folder that holds the real Omniglot archives."""
-    folder = real_data / "omniglot"
-    # A builder would download an archive that is missing.
-    assert (folder / "images_background.zip").is_file()
-    assert (folder / "images_evaluation.zip").is_file()
-    return folder
-
-
-@pytest.fixture(scope="session")
 def clean_images():
     """200 handwritten-looking images, uint8 [200, 28, 28]."""
     images = glyphs.draw_alphabet(0).reshape(-1, 28, 28)
