@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import sys
 from pathlib import Path
 
@@ -50,7 +51,7 @@ class Dataset:
         return self._open[name]
 
     def _read(self, name: str) -> ImageSet:
-        if not self._builder.is_prepared():
+        if not self._is_built():
             self._build()
         return cache.open_split(self._builder, self.info, name)
 
@@ -58,12 +59,19 @@ class Dataset:
         if self._manual_dir and not Path(self._manual_dir).expanduser().is_dir():
             raise UserError(f"--manual_dir={self._manual_dir} is not a folder. Check the path.")
         lock = Path(self._builder.data_dir_root) / f".{self._builder.name}.lock"
-        with filelock.FileLock(lock), contextlib.redirect_stdout(sys.stderr):
-            if self._builder.is_prepared():  # By another process, while this one waited.
+        with filelock.FileLock(lock):
+            if self._is_built():  # By another process, while this one waited.
                 self._builder.info.read_from_directory(self._builder.data_dir)
-            else:
-                download = tfds.download.DownloadConfig(manual_dir=self._manual_dir)
+                return
+            download = tfds.download.DownloadConfig(manual_dir=self._manual_dir)
+            print(f"Building {self.info.name} in {self._builder.data_dir}", file=sys.stderr)
+            # TFDS announces a download even where there is none.
+            with contextlib.redirect_stdout(io.StringIO()):
                 self._builder.download_and_prepare(download_config=download)
+
+    def _is_built(self) -> bool:
+        # `is_prepared` logs a warning about a folder that is simply not there yet.
+        return Path(self._builder.data_dir).exists() and self._builder.is_prepared()
 
 
 class _TurnedDataset(Dataset):
