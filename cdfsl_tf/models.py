@@ -7,12 +7,13 @@ from typing import Any, cast
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from cdfsl_tf import workdir
 from cdfsl_tf.config import Config
 from cdfsl_tf.learner import Blueprint
 from cdfsl_tf.methods import EMBEDDERS, METHODS
-from cdfsl_tf.methods.base import Method
+from cdfsl_tf.methods.base import Method, State
 from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.networks.backbones import BACKBONES
 from cdfsl_tf.settings import check_names
@@ -83,6 +84,22 @@ def load(folder: str | os.PathLike[str]) -> Method:
     """The model of a work directory, in float32, with the weights that validated best."""
     model = build(workdir.read_record(Path(folder)))
     model.assign_by_path(validated_checkpoint(Path(folder)).best_weights)
+    return for_inference(model)
+
+
+def for_inference(model: Method) -> Method:
+    """Makes eager calls of `classify` run as one graph, which is several times faster."""
+    classify = model.classify
+    graph = tf.function(classify, autograph=False)
+
+    def call(state: State, images: tf.Tensor) -> tf.Tensor:
+        if not tf.executing_eagerly():
+            return classify(state, images)
+        state, images = tf.nest.map_structure(tf.convert_to_tensor, (state, images))
+        any_number = tf.TensorSpec([None, *images.shape[1:]], images.dtype)
+        return graph.get_concrete_function(state, any_number)(state, images)
+
+    model.classify = call  # type: ignore[method-assign]
     return model
 
 

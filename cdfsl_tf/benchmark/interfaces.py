@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from cdfsl_tf import runtime
+from cdfsl_tf import models, runtime
 from cdfsl_tf.benchmark.workloads import WORKLOADS, Workload
 from cdfsl_tf.data.dataset import Dataset
 from cdfsl_tf.data.tasks import TaskShape
@@ -64,7 +64,7 @@ def serving() -> list[Reading]:
     queries = tf.constant(rng.integers(0, 256, (10_000, 28, 28, 1), np.uint8))
     support, labels = queries[-20:], tf.range(20)
     for name in ("protonet", "leo", "maml"):
-        model = WORKLOADS[name].changed(options={}).model()
+        model = models.for_inference(WORKLOADS[name].changed(options={}).model())
         with tempfile.TemporaryDirectory() as folder:
             export(model, Path(folder, "model"))
             loaded = tf.saved_model.load(str(Path(folder, "model")))

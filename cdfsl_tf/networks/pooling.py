@@ -13,6 +13,10 @@ def max_pool(x: tf.Tensor, height: int = 2, width: int = 2) -> tf.Tensor:
     """The maximum of each window that tiles `[n, H, W, C]`. Left-over rows and columns are lost."""
     window = [1, height, width, 1]
     tiling = {"ksize": window, "strides": window, "padding": "VALID"}
+    # Only training, whose graphs have fixed shapes, needs the faster derivative. In a SavedModel,
+    # a custom gradient would draw a warning on loading.
+    if x.shape[0] is None or tf.executing_eagerly():
+        return tf.nn.max_pool2d(x, **tiling)
 
     @tf.custom_gradient
     def forward(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:

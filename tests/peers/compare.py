@@ -21,11 +21,14 @@ import numpy as np
 import tensorflow as tf
 
 from cdfsl_tf import files, runtime
+from cdfsl_tf.benchmark import interfaces
 from cdfsl_tf.benchmark.workloads import DRAWINGS, WORKLOADS, TrainingTimer, in_new_process
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.training.step import group_update
 
 MAIN = ("protonet", "maml", "leo", "leo_frozen", "diva")
+# The convolutions of 120 images: forward, kernel gradient and, past the first, input gradient.
+PROTONET_GFLOP = 120 * 2 * 9 * 64 * (2 * 28**2 + 3 * 64 * (14**2 + 7**2 + 3**2)) / 1e9
 LIBRARIES = {"protonet": "easyfsl", "maml": "higher"}
 # Without these, glibc hands PyTorch's large buffers back to the kernel after every use.
 TUNED_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**33)}
@@ -112,13 +115,15 @@ def compare(name, python, rounds, seconds):
     for precision in sorted(precisions):
         options = [{**x, "bf16": precision != "float32"} for x in variants(workload.config)]
         if name not in MAIN:
-            options = [x for x in options if not x.get("vmap")][:3]
+            options = options[: 3 if workload.config.method == "maml" else 2]
         chosen[precision] = min(options, key=lambda x: peer_timer(tuned, "twin", x)(seconds / 3))
         timers[f"ours {precision}"] = TrainingTimer(workload, precision)
         timers[f"twin {precision}"] = peer_timer(tuned, "twin", chosen[precision])
     if name in LIBRARIES:
         timers[LIBRARIES[name]] = peer_timer(Peer(python, {}), LIBRARIES[name], {})
         timers[f"{LIBRARIES[name]}, tuned allocator"] = peer_timer(tuned, LIBRARIES[name], {})
+    if name == "protonet":
+        timers["arithmetic float32"] = lambda _: 1000 * PROTONET_GFLOP / next(interfaces.peak())[1]
     runs = [{who: timer(seconds) for who, timer in timers.items()} for _ in range(rounds)]
     medians = {who: round(statistics.median(run[who] for run in runs), 4) for who in timers}
     return {"ms_per_task": medians, "twin_variant": chosen, **errors}
@@ -140,8 +145,10 @@ def main():
             compare, name, arguments.python, arguments.rounds, arguments.seconds
         )
         print(name, json.dumps(results[name]), flush=True)
-    if arguments.output:
-        files.write_json(arguments.output, {"hardware": runtime.hardware(), "workloads": results})
+        if arguments.output:
+            files.write_json(
+                arguments.output, {"hardware": runtime.hardware(), "workloads": results}
+            )
 
 
 if __name__ == "__main__":

@@ -166,6 +166,7 @@ def test_the_saved_model_matches_the_library_in_a_process_without_it(trained, to
     command = [sys.executable, "-c", SERVE, trained.folder / "saved_model", tmp_path / "inputs.npz"]
     served = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert served.returncode == 0, served.stderr
+    assert "custom gradients" not in served.stderr
     expected = probabilities(trained.model, support, labels, query)
     for answer in json.loads(served.stdout):
         np.testing.assert_allclose(answer, expected, atol=1e-4)
