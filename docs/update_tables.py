@@ -48,15 +48,6 @@ def by_domain() -> str:
     return markdown(["Domain", *(f"`{name}`" for name in results)], lines)
 
 
-def probes() -> str:
-    lines = [
-        [f"`{path.name.split('.')[0]}`", latent, f"{x['class']:.3f}", f"{x['domain']:.3f}"]
-        for path in sorted(DOCS.glob("results/thesis/*.probes.json"))
-        for latent, x in json.loads(path.read_text()).items()
-    ]
-    return markdown(["Row", "From", "To class", "To domain"], lines)
-
-
 def twins(main: bool) -> str:
     """The main workloads, whose twins' gradients are checked, or the other shapes."""
     lines = []
@@ -73,12 +64,19 @@ def libraries() -> str:
     lines = []
     for name, entry in result("benchmark/peers")["workloads"].items():
         times = entry["ms_per_task"]
-        for peer in [x for x in times if x.split()[0] not in ("ours", "twin")]:
+        for peer in [x for x in times if x.split()[0] not in ("ours", "twin", "arithmetic")]:
             ours, theirs = times["ours mixed_bfloat16"], times[peer]
             lines.append(
                 [f"`{name}`", peer, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}×"]
             )
     return markdown(["Workload", "Library", "Ours, ms", "Library, ms", "Speed-up"], lines)
+
+
+def arithmetic() -> str:
+    times = result("benchmark/peers")["workloads"]["protonet"]["ms_per_task"]
+    limit, ours = times["arithmetic float32"], times["ours float32"]
+    line = [f"{limit:.3g}", f"{ours:.3g}", f"{limit / ours:.0%}"]
+    return markdown(["Convolutions at the peak rate, ms", "Ours, ms", "Share of peak"], [line])
 
 
 def readings(pattern: str) -> str:
@@ -91,7 +89,7 @@ def readings(pattern: str) -> str:
 
 
 def serving() -> str:
-    values, methods = result("benchmark/alone")["readings"], ("protonet", "leo", "maml")
+    values, methods = result("benchmark/serving")["readings"], ("protonet", "leo", "maml")
     calls = sorted(x.split(": ")[1] for x in values if re.match("leo: (SavedModel|Python)", x))
     lines = [
         [x, *(f"{values[f'{method}: {x}']['value']:.1f}" for method in methods)] for x in calls
@@ -112,12 +110,12 @@ TABLES: dict[str, Callable[[], str]] = {
     "thesis": lambda: tables.suite_table(SUITES["thesis"], thesis()),
     "claims": lambda: tables.claims_table(SUITES["thesis"], thesis()),
     "domains": by_domain,
-    "probes": probes,
     "calibration": lambda: runs(
         PROTONET,
         ("calibration/protonet.upright", "the same weights, upright classes only", "–"),
         MAML,
         ("calibration/maml.upright", "the same weights, upright classes only", "–"),
+        ("calibration/maml_strided", "MAML with the paper's network and 5 steps", "0.958"),
     ),
     "glyphs": lambda: runs(
         QUICKSTART, ("quickstart.omniglot", "the same weights, Corrupted-Omniglot", "–")
@@ -126,9 +124,10 @@ TABLES: dict[str, Callable[[], str]] = {
         ("quickstart", "mixed_bfloat16", "–"), ("quickstart.float32", "float32", "–")
     ),
     "libraries": libraries,
+    "arithmetic": arithmetic,
     "twins": lambda: twins(main=True),
     "shapes": lambda: twins(main=False),
-    "alone": lambda: readings("matrix|scoring|corruptions|launch|memory|(film|classifier): train"),
+    "alone": lambda: readings("scoring|corruptions|launch|memory|(film|classifier): train"),
     "serving": serving,
 }
 
