@@ -27,6 +27,10 @@ def thesis() -> dict[str, Any]:
     return {name: metrics.read(path) for name, path in paths.items() if path.exists()}
 
 
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+
+
 def runs(*rows: tuple[str, str, str]) -> str:
     """A table of (result file, description, published figure)."""
     lines = []
@@ -55,7 +59,7 @@ def twins(main: bool) -> str:
         for precision in entry["twin_variant"] if ("twin_error" in entry) == main else ():
             ours, twin = (entry["ms_per_task"][f"{who} {precision}"] for who in ("ours", "twin"))
             lines.append(
-                [f"`{name}`", precision, f"{ours:.3g}", f"{twin:.3g}", f"{twin / ours:.2f}×"]
+                [f"`{name}`", precision, rounded(ours), rounded(twin), f"{twin / ours:.2f}×"]
             )
     return markdown(["Workload", "Precision", "Ours, ms", "Twin, ms", "Speed-up"], lines)
 
@@ -67,7 +71,7 @@ def libraries() -> str:
         for peer in [x for x in times if x.split()[0] not in ("ours", "twin", "arithmetic")]:
             ours, theirs = times["ours mixed_bfloat16"], times[peer]
             lines.append(
-                [f"`{name}`", peer, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.2f}×"]
+                [f"`{name}`", peer, rounded(ours), rounded(theirs), f"{theirs / ours:.2f}×"]
             )
     return markdown(["Workload", "Library", "Ours, ms", "Library, ms", "Speed-up"], lines)
 
@@ -75,7 +79,7 @@ def libraries() -> str:
 def arithmetic() -> str:
     times = result("benchmark/peers")["workloads"]["protonet"]["ms_per_task"]
     limit, ours = times["arithmetic float32"], times["ours float32"]
-    line = [f"{limit:.3g}", f"{ours:.3g}", f"{limit / ours:.0%}"]
+    line = [rounded(limit), rounded(ours), f"{limit / ours:.0%}"]
     return markdown(["Convolutions at the peak rate, ms", "Ours, ms", "Share of peak"], [line])
 
 
