@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from cdfsl_tf import metrics
 from cdfsl_tf.reports import comparison
@@ -41,6 +42,9 @@ def learning_curves(results: Mapping[str, Result]) -> Figure:
             axes.locator_params(axis="x", nbins=5)
             axes.grid(alpha=0.3)
         row[0].set_yscale("log")
+        row[0].yaxis.set_major_formatter("{x:g}")
+        row[0].yaxis.set_minor_formatter("{x:g}")
+        row[0].yaxis.set_minor_locator(LogLocator(subs=(2, 3, 5)))
     _legend(figure, [lines[name] for name in results], results)
     return figure
 

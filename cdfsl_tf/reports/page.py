@@ -57,7 +57,7 @@ def write_report(paths: Sequence[Path], output: Path, **locations: str) -> Path:
         raise UserError(f"{page} exists and is not a report. Choose another --output.")
 
     # Names are users' text, in which a dollar sign is not mathematics.
-    with matplotlib.rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
+    with matplotlib.rc_context({"text.parse_math": False}):
         overview = {
             "curves": _picture(charts.learning_curves(results), output / "curves.png"),
             "domains": _picture(charts.accuracy_by_domain(results), output / "domains.png"),
