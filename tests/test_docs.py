@@ -29,7 +29,8 @@ def test_tables_match_the_result_files_and_links_exist(page):
     text = page.read_text()
     updated = runpy.run_path(str(ROOT / "docs/update_tables.py"))["updated"]
     assert updated(text) == text, "run `make docs`"
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", text):
+    prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+    for target in re.findall(r"\]\((?!http|#)([^)#]+)", prose):
         assert (page.parent / target).exists(), target
 
 
