@@ -43,8 +43,12 @@ def method_objective(record: Record, dataset: Dataset, model: Method) -> Objecti
 
 
 def embedder_objective(record: Record, dataset: Dataset, model: Classifier) -> Objective:
-    """Pre-train a classifier, and choose its weights by how well z_y separates new classes."""
-    probe = ProtoNet(dataclasses.replace(model.blueprint, frozen=model.embedder), Settings())
+    """Pre-train a classifier, and choose its weights by how well z_y separates new classes.
+
+    The probe compares directions, as LEO does. Plain distances also reward a short z_y.
+    """
+    direction = keras.Sequential([model.embedder, keras.layers.UnitNormalization()])
+    probe = ProtoNet(dataclasses.replace(model.blueprint, frozen=direction), Settings())
     validator = _validator(record, dataset.split("validation"), probe)
     draw = model.batches(_sampler(record, dataset.split("train"), model))
     return Objective(model, draw, lambda: validator().average)

@@ -34,7 +34,7 @@ class Modulated(keras.layers.Layer):
     def call(
         self, images: tf.Tensor, context: tf.Tensor | None = None, training: bool = False
     ) -> tf.Tensor:
-        """`context` has a row for each image, or one for all."""
+        """`context` has a row for each task, whose images follow one another."""
         context = tf.zeros([1, self.context_size]) if context is None else context
         films = [tf.split(linear(context), 2, -1) for linear in self.maps]
         return self.network(images, training=training, films=films)
@@ -78,7 +78,5 @@ class FilmLeo(Leo):
         tasks, contexts = batch
         images = tf.concat([tasks.support, tasks.query], 1)
         count, size, *image_shape = images.shape
-        embeddings = self.backbone(
-            tf.reshape(images, [-1, *image_shape]), tf.repeat(contexts, size, 0), training=True
-        )
+        embeddings = self.backbone(tf.reshape(images, [-1, *image_shape]), contexts, training=True)
         return self.embedded_loss(tasks, tf.reshape(embeddings, [count, size, -1]), noise)

@@ -10,7 +10,8 @@ from cdfsl_tf.networks.pooling import max_pool
 
 EPSILON = 1e-5
 
-# FiLM's Δγ and β, each `[n, filters]` or `[1, filters]`: h ← (1 + Δγ) ⊙ h + β before the ReLU.
+# FiLM's Δγ and β: h ← (1 + Δγ) ⊙ h + β before the ReLU. Each is `[T, filters]`, for a batch that
+# holds T tasks of equal size, one after another.
 Film = Sequence[tf.Tensor]
 
 
@@ -67,7 +68,7 @@ class ConvBlock(keras.layers.Layer):
         else:
             scale, bias = self.affine(self.mean.value, self.variance.value)
             y = tf.nn.bias_add(self._convolve(x, self.kernel.value * scale), tf.cast(bias, x.dtype))
-        y = modulate(y, film)
+        y = _modulate(y, film) if film else y
         return tf.nn.relu(max_pool(y) if self.pool else y)
 
     def affine(self, mean: tf.Tensor, variance: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -95,11 +96,10 @@ class ConvBlock(keras.layers.Layer):
         return normalised
 
 
-def modulate(y: tf.Tensor, film: Film | None) -> tf.Tensor:
-    if film is None:
-        return y
-    delta, shift = (tf.cast(part, y.dtype)[:, None, None, :] for part in film)
-    return (1 + delta) * y + shift
+def _modulate(y: tf.Tensor, film: Film) -> tf.Tensor:
+    delta, shift = (tf.cast(part, y.dtype)[:, None] for part in film)
+    by_task = tf.reshape(y, [delta.shape[0], -1, y.shape[-1]])
+    return tf.reshape((1 + delta) * by_task + shift, [-1, *y.shape[1:]])
 
 
 def shifted(kernel: tf.Tensor) -> list[tf.Tensor]:

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from cdfsl_tf.networks.block import ConvBlock, Film, modulate, shifted
+from cdfsl_tf.networks.block import ConvBlock, Film, shifted
 from cdfsl_tf.networks.pooling import max_pool
 
 _VALUES_PER_CHUNK = 2**19
@@ -30,18 +30,19 @@ class FirstBlock(ConvBlock):
             mean, variance = _moments(tf.cast(patches, tf.float32), kernels)
             self.track(mean, variance)
         scale, bias = self.affine(mean, variance)
-        matrix = tf.concat([kernels * scale, tf.tile(bias[None, None], [1, 4, 1])], 0)
-        matrix = tf.cast(tf.reshape(matrix, [-1, 4 * self.filters]), x.dtype)
+        affines = [(scale, bias)]
+        if film:  # It folds in too, with a matrix for each task.
+            gains, shifts = tf.unstack(1 + film[0]), tf.unstack(film[1])
+            affines = [(g * scale, g * bias + s) for g, s in zip(gains, shifts, strict=True)]
 
         # A chunk's full-size values are pooled while they are still in the cache.
-        area, chunks, pooled = math.prod(sides), [patches], []
-        if x.shape[0] and film is None:
-            size = max(1, _VALUES_PER_CHUNK // (area * self.filters))
-            counts = [min(size, x.shape[0] - start) for start in range(0, x.shape[0], size)]
-            chunks = tf.split(patches, [count * area // 4 for count in counts])
-        for chunk in chunks:
-            y = tf.reshape(chunk @ matrix, [-1, 1, area, self.filters])
-            pooled.append(max_pool(modulate(y, film), 1, 4))
+        area, pooled = math.prod(sides), []
+        for task, (scale, bias) in zip(tf.split(patches, len(affines)), affines, strict=True):
+            matrix = tf.concat([kernels * scale, tf.tile(bias[None, None], [1, 4, 1])], 0)
+            matrix = tf.cast(tf.reshape(matrix, [-1, 4 * self.filters]), x.dtype)
+            for chunk in _chunks(task, area // 4, _VALUES_PER_CHUNK // (area * self.filters)):
+                y = tf.reshape(chunk @ matrix, [-1, 1, area, self.filters])
+                pooled.append(max_pool(y, 1, 4))
         shape = [-1, sides[0] // 2, sides[1] // 2, self.filters]
         return tf.nn.relu(tf.reshape(tf.concat(pooled, 0), shape))
 
@@ -57,6 +58,14 @@ class FirstBlock(ConvBlock):
     def _shifted_kernels(self) -> tf.Tensor:
         """`[P, 4, filters]`: the kernel at each position of the window."""
         return tf.reshape(tf.stack(shifted(self.kernel.value), 3), [-1, 4, self.filters])
+
+
+def _chunks(patches: tf.Tensor, windows: int, images: int) -> list[tf.Tensor]:
+    """Runs of the patches of so many images, if their number is known."""
+    total, size = patches.shape[0], windows * max(1, images)
+    if not total:
+        return [patches]
+    return tf.split(patches, [min(size, total - start) for start in range(0, total, size)])
 
 
 def _moments(patches: tf.Tensor, kernels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
