@@ -1,6 +1,8 @@
 # Every target sets up what it needs. Pass further flags as FLAGS="--data_dir=...".
 PYTHON ?= python3
 BIN := .venv/bin
+# Most of a test is spent tracing graphs, on one core.
+PARALLEL ?= --numprocesses=2 --dist=worksteal
 
 .PHONY: install quickstart lint test test-full benchmark docs
 
@@ -8,7 +10,7 @@ install: .venv/installed
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[test]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[pretrained,test]"
 	touch $@
 
 .venv-peers/installed: tests/peers/requirements.txt
@@ -25,10 +27,10 @@ lint: install
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest -m "not full"
+	$(BIN)/pytest $(PARALLEL) -m "not full"
 
 test-full: lint
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 benchmark: install .venv-peers/installed
 	$(BIN)/python tests/peers/compare.py .venv-peers/bin/python --output=runs/benchmark/peers.json

@@ -44,7 +44,7 @@ class Source:
             "to have it downloaded."
         )
 
-    def zip_members(self, suffix: str) -> Iterator[tuple[PurePosixPath, bytes]]:
+    def zip_members(self, suffix: str | tuple[str, ...]) -> Iterator[tuple[PurePosixPath, bytes]]:
         """The path and content of each file in the zip that ends with `suffix`, in path order.
 
         Nothing is extracted to disk. Hidden files, which macOS adds when it repacks, are skipped.
@@ -78,7 +78,7 @@ def fetch(archives: Sequence[Archive], download_dir: Path, manual_dir: Path) -> 
         path = manual_dir / archive.filename
         if not path.exists():
             path = download_dir / archive.filename
-            if not _is_official(path, archive):
+            if not is_official(path, archive):
                 missing.append(archive)
         sources[archive.filename] = Source(archive, path)
 
@@ -95,7 +95,8 @@ def fetch(archives: Sequence[Archive], download_dir: Path, manual_dir: Path) -> 
     return sources
 
 
-def _is_official(path: Path, archive: Archive) -> bool:
+def is_official(path: Path, archive: Archive) -> bool:
+    """Whether the file has the archive's size and checksum."""
     if not path.is_file() or path.stat().st_size != archive.size:
         return False
     with path.open("rb") as file:
@@ -112,6 +113,6 @@ def _download(archive: Archive, path: Path) -> None:
             partial.open("wb") as file,
         ):
             shutil.copyfileobj(response, file)
-        if not _is_official(partial, archive):
+        if not is_official(partial, archive):
             raise OSError("the file received does not have the official checksum")
         partial.replace(path)

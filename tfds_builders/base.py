@@ -48,6 +48,10 @@ class DomainBuilder(dataset_builder.FileReaderBuilder):
 
     FOLDS: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
+    def folds(self) -> tuple[tuple[str, ...], ...]:
+        """`FOLDS`, unless they depend on the builder's config."""
+        return self.FOLDS
+
     @abc.abstractmethod
     def _splits(self, sources: Mapping[str, archives.Source]) -> Mapping[str, Split]:
         """The splits by name, given the archives listed in `checksums.tsv` by file name."""

@@ -31,3 +31,11 @@ def motion(x: np.ndarray, radius: int, sigma: float, angles: np.ndarray) -> np.n
     for weight, row, column in zip(weights, rows, columns, strict=True):
         blurred += weight * shifted[images, row, column]
     return blurred
+
+
+def defocus(x: np.ndarray, radius: float, sigma: float) -> np.ndarray:
+    """A disc of pixels, its rim softened by a 3×3 Gaussian. Edges are mirrored here."""
+    offsets = np.arange(-int(radius) - 1, int(radius) + 2)
+    disc = (offsets[:, None] ** 2 + offsets**2 <= radius**2).astype(np.float64)
+    kernel = ndimage.gaussian_filter(disc / disc.sum(), sigma, mode="constant", radius=1)
+    return ndimage.correlate(x, kernel[None], mode="mirror")

@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 from scipy import sparse
 
 
@@ -41,6 +42,15 @@ def warp(x: np.ndarray, affine: Affine) -> np.ndarray:
     count, height, width = x.shape
     pixels = x.reshape(count, height * width).T
     return (_resampler(affine, height, width) @ pixels).T.reshape(x.shape)
+
+
+def turn_pixels(images: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Turns each uint8 image counter-clockwise: nearest neighbour, with black corners."""
+    turned = [
+        Image.fromarray(image).rotate(angle, Image.Resampling.NEAREST)
+        for image, angle in zip(images, degrees.tolist(), strict=True)
+    ]
+    return np.stack([np.asarray(image) for image in turned])
 
 
 @functools.lru_cache(maxsize=128)

@@ -55,8 +55,7 @@ def _stripe(x: np.ndarray, noise: Noise) -> np.ndarray:
 
 
 def _fog(x: np.ndarray, noise: Noise) -> np.ndarray:
-    peak = x.max(axis=(1, 2), keepdims=True)
-    return (x + 3 * plasma.corner(noise)[:, :SIZE, :SIZE]) * (peak / (peak + 3))
+    return plasma.fog(x, plasma.corner(noise)[:, :SIZE, :SIZE], strength=3)
 
 
 def _spatter(x: np.ndarray, noise: Noise) -> np.ndarray:

@@ -4,9 +4,6 @@ import numpy as np
 
 from tfds_builders.noise import Noise
 
-# The noise of each level is this many times weaker than that of the level before.
-_DECAY = 1.4**2
-
 
 def refine(grid: np.ndarray, jitter: np.ndarray) -> np.ndarray:
     """One diamond-square level on tori: `[h, w, n]` becomes `[2h, 2w, n]`.
@@ -26,7 +23,20 @@ def refine(grid: np.ndarray, jitter: np.ndarray) -> np.ndarray:
     return fine
 
 
-def corner(noise: Noise) -> np.ndarray:
+def fog(x: np.ndarray, haze: np.ndarray, strength: float) -> np.ndarray:
+    """Adds haze to each float image, and rescales by the clean image's maximum."""
+    peak = x.max(axis=tuple(range(1, x.ndim)), keepdims=True)
+    return (x + strength * haze) * (peak / (peak + strength))
+
+
+def whole(noise: Noise, levels: int, decay: float) -> np.ndarray:
+    """Plasmas `[n, 2**levels, 2**levels]` that span [0, 1]."""
+    grid = _grow(noise, levels, decay)
+    low, high = grid.min(axis=(0, 1)), grid.max(axis=(0, 1))
+    return np.moveaxis((grid - low) / (high - low), -1, 0)
+
+
+def corner(noise: Noise, decay: float = 1.4) -> np.ndarray:
     """The top-left `[n, 32, 32]` of 256x256 plasmas, each scaled so that the whole spans [0, 1].
 
     Only every eighth row and column of the whole map is computed; the last three levels are
@@ -34,19 +44,25 @@ def corner(noise: Noise) -> np.ndarray:
     complete map's. The map's minimum and maximum are those of the coarse grid, whose range is
     about 0.1% narrower on average.
     """
-
-    def next_level(grid: np.ndarray, level: int) -> np.ndarray:
-        draws = np.moveaxis(noise.uniform(3, *grid.shape[:2]), 0, -1).copy()
-        return refine(grid, (draws - 0.5) * (2 / _DECAY**level))
-
-    grid = np.zeros((1, 1, len(noise)), np.float32)
-    for level in range(5):
-        grid = next_level(grid, level)
+    grid = _grow(noise, 5, decay)
     low, high = grid.min(axis=(0, 1)), grid.max(axis=(0, 1))
 
     # A patch with a margin of one point. It is no torus, so each level drops the points that were
     # computed across its seam, which leaves a margin of one finer point.
     patch = np.roll(grid, (1, 1), axis=(0, 1))[:7, :7]
     for level in range(5, 8):
-        patch = next_level(patch, level)[1:-2, 1:-2]
+        patch = _next_level(patch, level, noise, decay)[1:-2, 1:-2]
     return np.moveaxis(np.clip((patch[1:33, 1:33] - low) / (high - low), 0, 1), -1, 0)
+
+
+def _grow(noise: Noise, levels: int, decay: float) -> np.ndarray:
+    grid = np.zeros((1, 1, len(noise)), np.float32)
+    for level in range(levels):
+        grid = _next_level(grid, level, noise, decay)
+    return grid
+
+
+def _next_level(grid: np.ndarray, level: int, noise: Noise, decay: float) -> np.ndarray:
+    """The noise of each level is decay² times weaker than that of the level before."""
+    draws = np.moveaxis(noise.uniform(3, *grid.shape[:2]), 0, -1).copy()
+    return refine(grid, (draws - 0.5) * (2 / (decay**2) ** level))

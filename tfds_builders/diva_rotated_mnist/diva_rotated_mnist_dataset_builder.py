@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import tensorflow_datasets as tfds
-from PIL import Image
 
 from tfds_builders import archives, base, mnist
+from tfds_builders.corruptions import geometry
 
 ANGLES = (0, 15, 30, 45, 60, 75)
 IMAGES_PER_DIGIT = 100
@@ -34,11 +34,7 @@ class Builder(base.DomainBuilder):
 
         def render(indices: np.ndarray) -> base.Examples:
             source_ids, angles = chosen[indices // len(ANGLES)], indices % len(ANGLES)
-            turned = [
-                Image.fromarray(images[source]).rotate(ANGLES[angle], Image.Resampling.NEAREST)
-                for source, angle in zip(source_ids, angles, strict=True)
-            ]
-            pixels = np.stack([np.asarray(image) for image in turned])[..., None]
+            pixels = geometry.turn_pixels(images[source_ids], np.take(ANGLES, angles))[..., None]
             return base.Examples(pixels, labels[source_ids], {"angle": angles}, source_ids)
 
         split = base.Split(len(chosen) * len(ANGLES), render)

@@ -1,0 +1,1 @@
+"""MNIST under affine transforms, in the style of affNIST."""

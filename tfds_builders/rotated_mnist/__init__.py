@@ -1,0 +1,1 @@
+"""MNIST over the whole circle of angles."""

@@ -1,0 +1,1 @@
+"""Tiny ImageNet, corrupted and then rotated."""
