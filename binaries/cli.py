@@ -15,10 +15,12 @@ from absl import flags, logging
 from cdfsl_tf import models
 from cdfsl_tf.config import Config
 from cdfsl_tf.methods import METHODS
+from cdfsl_tf.run import TASK_SETTINGS
 from cdfsl_tf.settings import check_names
 from tfds_builders.errors import UserError
 
 _SETTINGS = {field.name: field for field in dataclasses.fields(Config) if field.metadata}
+_REPLACED_BY_SHAPES = (*TASK_SETTINGS, "train_way", "train_queries", "validation_tasks")
 _DEFINERS: dict[Any, Callable[..., Any]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -80,6 +82,8 @@ def make_config(settings: Mapping[str, Any]) -> Config:
     # A flagfile stays usable when a later flag changes its method.
     if foreign := [name for name in settings if name not in _SETTINGS and name not in own]:
         logging.warning("%s has no use for --%s.", config.method, ", --".join(foreign))
+    if config.shapes and (replaced := [name for name in _REPLACED_BY_SHAPES if name in settings]):
+        logging.warning("With --shapes there is no use for --%s.", ", --".join(replaced))
     return dataclasses.replace(config, options={x: settings[x] for x in own if x in settings})
 
 

@@ -1,7 +1,7 @@
 """Runs the rows of a published table and writes our figures beside the published ones.
 
   python -m binaries.reproduce --suite=thesis --workdir=runs/thesis
-  python -m binaries.reproduce --suite=thesis --workdir=runs/smoke --steps=5
+  python -m binaries.reproduce --suite=ddml --workdir=runs/smoke --steps=5
 
 Rows share their pre-training. Run again, it resumes. Further flags override every flagfile.
 """
@@ -17,6 +17,7 @@ from cdfsl_tf import files, metrics, suites
 from cdfsl_tf.config import Config
 from cdfsl_tf.reports import tables
 from cdfsl_tf.settings import check_names
+from cdfsl_tf.suites import running
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("suite", None, f"One of: {', '.join(suites.SUITES)}.", flag_values=FLAGS)
@@ -35,6 +36,7 @@ cli.define_settings(
         "domains",
         "eval_split",
         "eval_tasks",
+        "eval_images",
         "precision",
     ),
 )
@@ -55,11 +57,22 @@ def main(settings: dict[str, Any]) -> None:
     chosen = settings.pop("rows", rows)
     check_names("row", chosen, rows)
     if steps := settings.get("steps"):
-        smoke = {"pretrain_steps": steps, "validations": 1, "validation_tasks": min(steps, 50)}
-        settings = {**smoke, "eval_tasks": min(max(2, steps), 1000), **settings}
+        if suite.grid:
+            smoke = {
+                "validation_cells": min(steps, 64),
+                "eval_cells": max(2, steps),
+                "eval_images": min(steps, 1000),
+            }
+        else:
+            smoke = {
+                "pretrain_steps": steps,
+                "validation_tasks": min(steps, 50),
+                "eval_tasks": min(max(2, steps), 1000),
+            }
+        settings = {"validations": 1, **smoke, **settings}
 
-    configs = {rows[x]: row_config(f"{name}/{rows[x].config}", settings) for x in chosen}
-    for row, result in suites.run_rows(configs, folder):
+    configs = {rows[x]: row_config(f"{suite.folder}/{rows[x].config}", settings) for x in chosen}
+    for row, result in running.run_rows(configs, folder):
         print(f"{row.name}: average accuracy {result['average']:.3f}", file=sys.stderr)
     paths = {row: folder / row / "metrics.json" for row in rows}
     results = {row: metrics.read(path) for row, path in paths.items() if path.exists()}

@@ -1,6 +1,7 @@
 """Everything that defines a run."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,9 @@ class Config(Settings):
         "The splits in which each quarter turn of a character is a further class.",
         choices=("none", "train", "all"),
     )
+    train_share: float = setting(
+        1.0, "Share of the training split's source images to train on.", low=0.001, high=1
+    )
 
     method: str = setting("protonet", "The method's name.")
     backbone: str | None = setting(None, "The convolutional network; the method's by default.")
@@ -64,6 +68,9 @@ class Config(Settings):
     train_way: int | None = setting(None, "--way for training tasks alone.", low=2, high=1000)
     train_queries: int | None = setting(
         None, "--queries for training tasks alone.", low=1, high=1000
+    )
+    shapes: tuple[str, ...] | None = setting(
+        None, "Ways x shots, as in 5x1,10x5, instead of those five: a further domain dimension."
     )
     tasks_per_step: int = setting(4, "Tasks in a step, over all replicas.", low=1, high=4096)
     tasks_per_group: int = setting(
@@ -92,6 +99,30 @@ class Config(Settings):
     eval_tasks: int = setting(
         1000, "Tasks per domain in the final score.", low=2, high=20_000, free_on_resume=True
     )
+    validation_cells: int = setting(
+        64, "With --shapes: how many (domain, shape) cells to validate on.", low=1, high=100_000
+    )
+    eval_images: int = setting(
+        1000,
+        "With --shapes: queries per cell in the final score.",
+        low=1,
+        high=100_000,
+        free_on_resume=True,
+    )
+    eval_cells: int | None = setting(
+        None,
+        "With --shapes: score only a fixed sample of the cells.",
+        low=1,
+        high=10**6,
+        free_on_resume=True,
+    )
+    support: str = setting(
+        "auto",
+        "The final score's support sets. With auto, methods that need no labels adapt on the "
+        "queries themselves.",
+        choices=("auto", "same_domain", "other_domain"),
+        free_on_resume=True,
+    )
     eval_split: str = setting(
         "test",
         "Classes for the final score. Use validation whenever the score informs a choice.",
@@ -106,6 +137,8 @@ class Config(Settings):
                 f"--tasks_per_step ({self.tasks_per_step}) must be a multiple of "
                 f"--tasks_per_group ({self.tasks_per_group})."
             )
+        if len(set(self.ways_and_shots)) < len(self.shapes or ()):
+            raise UserError("--shapes lists a shape twice. Remove one.")
         if not self.latents:
             raise UserError("--latents needs at least one name, such as z_y.")
         if self.pretrain_batch % 2:
@@ -116,3 +149,18 @@ class Config(Settings):
     @property
     def groups_per_step(self) -> int:
         return self.tasks_per_step // self.tasks_per_group
+
+    @property
+    def ways_and_shots(self) -> list[tuple[int, int]]:
+        """`shapes` as numbers."""
+        pairs = []
+        for shape in self.shapes or ():
+            match = re.fullmatch(r"(\d{1,4})\s*[xX×]\s*(\d{1,4})", shape)
+            way, shot = map(int, match.groups()) if match else (0, 0)
+            if not (2 <= way <= 1000 and 1 <= shot <= 1000):
+                raise UserError(
+                    f"--shapes takes a way from 2 and a shot from 1, each up to 1,000, as in "
+                    f"5x1,10x5; got {shape!r}."
+                )
+            pairs.append((way, shot))
+        return pairs

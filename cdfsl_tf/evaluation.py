@@ -1,9 +1,11 @@
 """Scoring a method on fixed tasks."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import keras
 import numpy as np
@@ -11,10 +13,10 @@ import tensorflow as tf
 from tqdm import auto as tqdm
 
 from cdfsl_tf import runtime
-from cdfsl_tf.data.image_set import ImageSet
-from cdfsl_tf.data.tasks import Tasks, TaskSampler, TaskShape
+from cdfsl_tf.data.exams import Exam
+from cdfsl_tf.data.tasks import Tasks
 from cdfsl_tf.methods.base import Method
-from cdfsl_tf.networks.backbones import images_per_chunk
+from cdfsl_tf.networks.chunks import images_per_chunk
 from tfds_builders.errors import UserError
 
 _TASK_VALUES_PER_BATCH = 2**19
@@ -22,15 +24,26 @@ _TASK_VALUES_PER_BATCH = 2**19
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """How many of its `queries` each task got right, by domain, and a digest of those tasks."""
+    """The outcome of an exam, by cell.
+
+    Attributes:
+        correct: how many queries each task got right.
+        queries: how many a task has.
+        images: the fewest distinct source images among any cell's queries.
+    """
 
     correct: dict[str, np.ndarray]
-    queries: int
+    queries: dict[str, int]
     tasks_digest: str
+    images: int = 0
+
+    @property
+    def accuracies(self) -> dict[str, np.ndarray]:
+        return {name: counts / self.queries[name] for name, counts in self.correct.items()}
 
     @property
     def average(self) -> float:
-        return float(np.mean([counts.mean() for counts in self.correct.values()])) / self.queries
+        return float(np.mean([tasks.mean() for tasks in self.accuracies.values()]))
 
 
 class Embedder:
@@ -53,18 +66,18 @@ class Embedder:
 class Evaluator:
     """Scores a method's present weights. It changes no variable.
 
-    Task i of a domain depends only on the dataset, the split and the task shape, so every method
-    and seed meets the same tasks.
+    Args:
+        on_queries: adapt on each task's queries, instead of on its support set.
 
-    >>> scores = Evaluator(method, test, TaskShape(20, 1, 5), ["fog", "zigzag"], tasks=1000)()
+    >>> sampler = TaskSampler(test, TaskShape(20, 1, 5), ["fog", "zigzag"])
+    >>> scores = Evaluator(method, exams.random_tasks(sampler, 1000))()
     """
 
-    def __init__(
-        self, method: Method, images: ImageSet, shape: TaskShape, domains: Sequence[str], tasks: int
-    ) -> None:
-        if method.max_way is not None and shape.way > method.max_way:
+    def __init__(self, method: Method, exam: Exam, on_queries: bool = False) -> None:
+        images = exam.images
+        if method.max_way is not None and exam.way > method.max_way:
             raise UserError(
-                f"This model's head has {method.max_way} outputs, too few for --way={shape.way}. "
+                f"This model's head has {method.max_way} outputs, too few for --way={exam.way}. "
                 "Lower --way, or train with a higher one."
             )
         if images.info.image_shape != method.blueprint.image_shape:
@@ -77,55 +90,76 @@ class Evaluator:
                 f"This model knows only its {method.blueprint.classes} training classes, and "
                 f"{images.info.name} has others. Change --dataset."
             )
-        self._method, self._tasks = method, tasks
-        self._sampler = TaskSampler(images, shape, domains, dataset_labels=method.dataset_classes)
-        self._classes = len(images.info.class_names) if method.dataset_classes else shape.way
-        self._graph: Callable | None = None
+        self._method, self._exam, self.on_queries = method, exam, on_queries
+        self._classes = len(images.info.class_names) if method.dataset_classes else exam.way
+        self._graphs: dict[tuple[int, int], Callable] = {}
 
     def __call__(self, progress_bar: bool = False) -> Scores:
-        images, shape = self._sampler.images, self._sampler.shape
-        names = images.info.domain_names
-        digest, correct = hashlib.sha256(f"{images.info.name} {images.split}".encode()), {}
-        for domain in tqdm.tqdm(
-            self._sampler.domains, "scoring", leave=False, unit="domain", disable=not progress_bar
-        ):
-            indices = np.arange(self._tasks) * len(names) + domain
-            tasks = self._sampler.rows(indices, np.full(self._tasks, domain))
-            for field in tasks.gather(images.source_ids):
-                digest.update(field.astype("<i8").tobytes())
-            correct[names[domain]] = self._count_correct(tasks)
-        return Scores(correct, shape.way * shape.queries, digest.hexdigest()[:16])
+        images, correct, queries, distinct = self._exam.images, {}, {}, []
+        digest = hashlib.sha256(f"{images.info.name} {images.split}".encode())
+        pending: collections.deque[tuple[str, list[Future]]] = collections.deque()
+
+        def collect(keep: int) -> None:
+            while len(pending) > keep:
+                name, batches = pending.popleft()
+                correct[name] = np.concatenate([batch.result() for batch in batches])
+
+        with ThreadPoolExecutor(runtime.cores()) as pool:
+            for domain in tqdm.tqdm(
+                self._exam.domains, "scoring", leave=False, unit="domain", disable=not progress_bar
+            ):
+                cells = self._exam.cells(domain)
+                for name, tasks in cells.items():
+                    sources = tasks.gather(images.source_ids)
+                    for field in sources:
+                        digest.update(field.astype("<i8").tobytes())
+                    queries[name] = tasks.query.shape[1]
+                    distinct.append(len(np.unique(sources.query)))
+                inputs, cells = self._inputs(cells)
+                for name, tasks in cells.items():
+                    pending.append((name, [pool.submit(x) for x in self._jobs(tasks, inputs)]))
+                    collect(keep=runtime.cores())  # Enough to keep the cores busy on small cells.
+            collect(keep=0)
+        return Scores(correct, queries, digest.hexdigest()[:16], min(distinct))
 
     @functools.cached_property
     def _embedder(self) -> Embedder:
         return Embedder(self._method.embedder, self._method.blueprint.image_shape)
 
-    def _count_correct(self, tasks: Tasks) -> np.ndarray:
-        inputs = self._sampler.images.pixels
-        if self._method.embedder is not None and self._sampler.images.embeddings is not None:
-            inputs = self._sampler.images.embeddings
-        elif self._method.embedder is not None:
-            # Each image is embedded once, however many tasks it is in.
-            rows, places = np.unique(np.hstack([tasks.support, tasks.query]), return_inverse=True)
-            support, query = np.split(places, [tasks.support.shape[1]], axis=1)
-            inputs, tasks = (
-                self._embedder(inputs, rows),
-                tasks._replace(support=support, query=query),
-            )
+    def _inputs(self, cells: dict[str, Tasks]) -> tuple[np.ndarray, dict[str, Tasks]]:
+        """The images or embeddings that the method is to read, and the tasks as rows of those."""
+        images, method = self._exam.images, self._method
+        if self.on_queries or not (method.needs_labels or method.adapts_unlabelled):
+            cells = {
+                name: x._replace(support=x.query, support_labels=x.query_labels)
+                for name, x in cells.items()
+            }
+        if method.embedder is None:
+            return images.pixels, cells
+        if images.embeddings is not None:
+            return images.embeddings, cells
+        # Each image is embedded once, however many tasks it is in.
+        used = np.zeros(len(images.labels), bool)
+        for tasks in cells.values():
+            used[tasks.support] = used[tasks.query] = True
+        rows, places = np.flatnonzero(used), np.empty(len(used), int)
+        places[rows] = np.arange(len(rows))
+        return self._embedder(images.pixels, rows), {k: x.gather(places) for k, x in cells.items()}
+
+    def _jobs(self, tasks: Tasks, inputs: np.ndarray) -> Iterator[Callable[[], np.ndarray]]:
+        """Each job counts the correct answers in a batch of the tasks."""
 
         def batch(span: slice) -> Tasks:
             return Tasks._make(field[span] for field in tasks).gather(inputs)
 
-        if self._graph is None:
+        sizes = tasks.support.shape[1], tasks.query.shape[1]
+        if sizes not in self._graphs:
             signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in batch(slice(1))]
-            self._graph = tf.function(self._correct, autograph=False).get_concrete_function(
-                Tasks._make(signature)
-            )
-        graph = self._graph
-        task_values = (tasks.support.shape[1] + tasks.query.shape[1]) * inputs[0].size
-        size = max(1, _TASK_VALUES_PER_BATCH // task_values)
-        spans = [slice(start, start + size) for start in range(0, self._tasks, size)]
-        return np.concatenate(runtime.parallel_map(lambda x: graph(batch(x)).numpy(), spans))
+            function = tf.function(self._correct, autograph=False)
+            self._graphs[sizes] = function.get_concrete_function(Tasks._make(signature))
+        size = max(1, _TASK_VALUES_PER_BATCH // (sum(sizes) * inputs[0].size))
+        for span in (slice(start, start + size) for start in range(0, len(tasks.query), size)):
+            yield functools.partial(lambda x: self._graphs[sizes](batch(x)).numpy(), span)
 
     def _correct(self, tasks: Tasks) -> tf.Tensor:
         logits = self._method.task_logits(tasks, self._classes)

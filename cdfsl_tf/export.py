@@ -17,11 +17,7 @@ def export(method: Method, path: Path) -> None:
 
     @tf.function(autograph=False)
     def adapt(support_images: tf.Tensor, support_labels: tf.Tensor | None = None) -> State:
-        if support_labels is None:
-            return method.adapt(Support(support_images))
-        return method.adapt(
-            Support(support_images, _one_hot(method, support_images, support_labels))
-        )
+        return method.adapt(_checked(method, support_images, support_labels))
 
     @tf.function(autograph=False)
     def classify(query_images: tf.Tensor, **state: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -52,18 +48,24 @@ def export(method: Method, path: Path) -> None:
     shutil.rmtree(old, ignore_errors=True)
 
 
-def _one_hot(method: Method, images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """One-hot labels, after checks that travel with the graph."""
-    way = tf.size(tf.unique(labels).y)
-    rules = {
-        "support_labels needs one label for each support image, and at least one.": (
-            (tf.size(labels) == tf.shape(images)[0]) & (way > 0)
-        ),
-        "support_labels must number the classes 0, 1, 2, ... with none left out.": (
-            tf.reduce_all((labels >= 0) & (labels < way))
-        ),
-    }
-    if method.max_way is not None:
-        rules[f"This model tells at most {method.max_way} classes apart."] = way <= method.max_way
+def _checked(method: Method, images: tf.Tensor, labels: tf.Tensor | None) -> Support:
+    """The support set with one-hot labels, after checks that travel with the graph."""
+    rules, count = {}, tf.shape(images)[0]
+    if method.adapts_unlabelled:
+        rules["support_images needs at least one image."] = count > 0
+    if labels is not None:
+        one_each = (tf.size(labels) == count) & (count > 0)
+        rules["support_labels needs one label for each support image, and at least one."] = one_each
+        way, rule = (
+            tf.size(tf.unique(labels).y),
+            "number the classes 0, 1, 2, ... with none left out",
+        )
+        if method.dataset_classes:
+            way, rule = method.blueprint.classes, f"be from 0 to {method.blueprint.classes - 1}"
+        rules[f"support_labels must {rule}."] = tf.reduce_all((labels >= 0) & (labels < way))
+        if method.max_way is not None:
+            rules[f"This model tells at most {method.max_way} classes apart."] = (
+                way <= method.max_way
+            )
     with tf.control_dependencies([tf.Assert(holds, [rule]) for rule, holds in rules.items()]):
-        return tf.one_hot(labels, way)
+        return Support(tf.identity(images), None if labels is None else tf.one_hot(labels, way))

@@ -8,7 +8,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cdfsl_tf.networks.backbones import BACKBONES, ConvNet
+from cdfsl_tf.networks.backbones import BACKBONES
+from cdfsl_tf.networks.block import Context
+from cdfsl_tf.networks.convnet import ConvNet
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings
 from tfds_builders.errors import UserError
@@ -37,6 +39,7 @@ class Blueprint:
         domains: how many the dataset has.
         rng: the source of its initial weights.
         frozen: a pre-trained network from images to vectors, if the run has one.
+        dimensions: the names of the domain dimensions along which its training tasks differ.
     """
 
     image_shape: tuple[int, ...]
@@ -45,16 +48,26 @@ class Blueprint:
     backbone: str | None
     rng: np.random.Generator
     frozen: keras.layers.Layer | None = None
+    dimensions: tuple[str, ...] = ()
 
-    def make_backbone(self, name: str = "backbone", momentum: float = 0.9) -> ConvNet:
-        """A new, built backbone."""
-        backbone = BACKBONES[str(self.backbone)](self.rng, momentum, name)
-        self.output_size(backbone)
+    def make_backbone(
+        self, name: str = "backbone", momentum: float = 0.9, context_channels: int = 0
+    ) -> ConvNet:
+        """A new, built backbone, which reads a `Context` if that is given channels."""
+        backbone, context = BACKBONES[str(self.backbone)](self.rng, momentum, name), None
+        if context_channels:
+            backbone.accept_context(context_channels, self.rng)
+            context = Context(tf.zeros([1, *self.image_shape[:2], context_channels]))
+        backbone(self.blank_image(), context=context)
         return backbone
 
     def output_size(self, network: keras.layers.Layer) -> int:
         """The length of the network's vectors. Finding it out builds the network."""
-        return network(tf.zeros([1, *self.image_shape], tf.uint8)).shape[-1]
+        return network(self.blank_image()).shape[-1]
+
+    def blank_image(self) -> tf.Tensor:
+        """A batch of one, to build networks on."""
+        return tf.zeros([1, *self.image_shape], tf.uint8)
 
 
 class Learner(keras.Model):

@@ -16,6 +16,7 @@ from cdfsl_tf.methods import EMBEDDERS, METHODS
 from cdfsl_tf.methods.base import Method, State
 from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.networks.backbones import BACKBONES
+from cdfsl_tf.networks.resnet import ResNet
 from cdfsl_tf.settings import check_names
 from cdfsl_tf.training import checkpoints
 from tfds_builders.errors import UserError
@@ -31,7 +32,8 @@ def _owners(config: Config) -> list[type[Method]]:
     if config.embedder is None:
         return [METHODS[config.method]]
     check_names("embedder", [config.embedder], EMBEDDERS)
-    check_names("method for a frozen embedder", [config.method], sorted({*METHODS} - {*EMBEDDERS}))
+    heads = [name for name, method in METHODS.items() if not method.dataset_classes]
+    check_names("method for a frozen embedder", [config.method], heads)
     check_names(f"latent of {config.embedder}", config.latents, EMBEDDERS[config.embedder].LATENTS)
     return [METHODS[config.method], EMBEDDERS[config.embedder]]
 
@@ -70,7 +72,13 @@ def build(record: workdir.Record, precision: str = "float32") -> Method:
         frozen.trainable = False
     rng = np.random.default_rng(config.seed)
     blueprint = Blueprint(
-        record.image_shape, record.classes, record.domains, config.backbone, rng, frozen
+        record.image_shape,
+        record.classes,
+        record.domains,
+        config.backbone,
+        rng,
+        frozen,
+        record.dimensions,
     )
     previous = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)
@@ -78,6 +86,17 @@ def build(record: workdir.Record, precision: str = "float32") -> Method:
         return method(blueprint, method.Options(**options_of(method, config)))
     finally:
         keras.config.set_dtype_policy(previous)
+
+
+def for_training(record: workdir.Record, strategy: tf.distribute.Strategy, stage: Path) -> Method:
+    """The model to train in the folder `stage`. At the start, its ResNets are pretrained."""
+    with strategy.scope():
+        model = build(record, record.config.precision)
+    if not checkpoints.existing(stage / "checkpoints"):
+        for layer in model._flatten_layers():
+            if isinstance(layer, ResNet) and layer.trainable:
+                layer.load_pretrained()
+    return model
 
 
 def load(folder: str | os.PathLike[str]) -> Method:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import keras
 import numpy as np
 
+from cdfsl_tf.data import exams
 from cdfsl_tf.data.dataset import Dataset
 from cdfsl_tf.data.image_set import ImageSet
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
@@ -27,7 +28,13 @@ def check(record: Record, dataset: Dataset, model: Method) -> None:
             f"--method={record.config.method} knows only its training classes, and "
             f"{record.dataset} is scored on others. Use a few-shot --method, such as leo."
         )
-    _sampler(record, train, model)
+    config = record.config
+    if config.shapes and config.tasks_per_group % len(config.shapes):
+        raise UserError(
+            f"--tasks_per_group ({config.tasks_per_group}) must be a multiple of the number of "
+            f"--shapes ({len(config.shapes)}), because a group holds equally many tasks of each."
+        )
+    samplers(record, train, model)
     _validator(record, validation, model)
 
 
@@ -38,7 +45,7 @@ def method_objective(record: Record, dataset: Dataset, model: Method) -> Objecti
         train = with_embeddings(train, frozen, record.trained_domains)
         validation = with_embeddings(validation, frozen, record.trained_domains)
     validator = _validator(record, validation, model)
-    draw = model.batches(_sampler(record, train, model))
+    draw = model.batches(*samplers(record, train, model))
     return Objective(model, draw, lambda: validator().average)
 
 
@@ -50,7 +57,7 @@ def embedder_objective(record: Record, dataset: Dataset, model: Classifier) -> O
     direction = keras.Sequential([model.embedder, keras.layers.UnitNormalization()])
     probe = ProtoNet(dataclasses.replace(model.blueprint, frozen=direction), Settings())
     validator = _validator(record, dataset.split("validation"), probe)
-    draw = model.batches(_sampler(record, dataset.split("train"), model))
+    draw = model.batches(*samplers(record, dataset.split("train"), model))
     return Objective(model, draw, lambda: validator().average)
 
 
@@ -63,14 +70,20 @@ def with_embeddings(images: ImageSet, frozen: keras.Layer, domains: Collection[s
     return dataclasses.replace(images, embeddings=embeddings)
 
 
-def _sampler(record: Record, images: ImageSet, model: Method) -> TaskSampler:
-    config = record.config
-    way, queries = config.train_way or config.way, config.train_queries or config.queries
-    shape = TaskShape(way, config.shot, queries)
-    return TaskSampler(images, shape, record.trained_domains, config.seed, model.dataset_classes)
+def samplers(record: Record, images: ImageSet, model: Method) -> list[TaskSampler]:
+    """One for each shape of training task. Without labels, a task is its queries alone."""
+    config, shapes = record.config, exams.task_shapes(record.config)
+    if not config.shapes:
+        way, queries = config.train_way or config.way, config.train_queries or config.queries
+        shapes = [TaskShape(way, config.shot, queries)]
+    if not model.needs_labels:
+        shapes = [dataclasses.replace(shape, shot=0) for shape in shapes]
+    if config.train_share < 1:
+        images = dataclasses.replace(images, share=config.train_share)
+    domains = record.trained_domains
+    return [TaskSampler(images, x, domains, config.seed, model.dataset_classes) for x in shapes]
 
 
 def _validator(record: Record, images: ImageSet, model: Method) -> Evaluator:
-    config = record.config
-    shape = TaskShape(config.way, config.shot, config.queries)
-    return Evaluator(model, images, shape, record.trained_domains, config.validation_tasks)
+    exam = exams.validation(record.config, images, record.trained_domains, model.dataset_classes)
+    return Evaluator(model, exam, on_queries=model.adapts_unlabelled)

@@ -3,10 +3,13 @@
 import dataclasses
 from pathlib import Path
 
+import numpy as np
+
 from cdfsl_tf import models, runtime, workdir
 from cdfsl_tf.config import Config
 from cdfsl_tf.data.dataset import split_domains
 from cdfsl_tf.data.image_set import DatasetInfo
+from cdfsl_tf.data.rounds import SHAPE
 from cdfsl_tf.methods import METHODS
 from cdfsl_tf.workdir import Record
 from tfds_builders.errors import UserError
@@ -22,7 +25,7 @@ _STAGE_SETTINGS = {
 }
 _SHARED_SETTINGS = (
     *("dataset", "fold", "domains", "unseen_domains", "quarter_turns", "seed", "precision"),
-    *("way", "shot", "queries", "validations", "validation_tasks"),
+    *("way", "shot", "queries", "validations", "validation_tasks", "train_share"),
 )
 
 
@@ -70,16 +73,20 @@ def embedder_folder(embedder_dir: str) -> Path:
 
 def _record(config: Config, info: DatasetInfo, embedder: Record | None) -> Record:
     domains, dataset_classes = split_domains(info, config), METHODS[config.method].dataset_classes
+    trained = domains.all if config.oracle == "all" else domains.seen
+    used = np.isin(info.domain_names, trained)
+    dimensions = [name for name, values in info.coordinates.items() if np.ptp(values[used])]
     return Record(
         config=config,
         dataset=info.name,
         image_shape=info.image_shape,
         seen_domains=domains.seen,
-        trained_domains=domains.all if config.oracle == "all" else domains.seen,
+        trained_domains=trained,
         classes=len(info.class_names) if dataset_classes else config.train_way or config.way,
         domains=len(info.domain_names),
         schedule_steps=config.steps,
         embedder=embedder,
+        dimensions=(*dimensions, SHAPE) if len(config.shapes or ()) > 1 else tuple(dimensions),
     )
 
 

@@ -1,8 +1,8 @@
 """Whole jobs: train, evaluate and export a run, or score a finished one again."""
 
 import dataclasses
+import math
 import os
-import subprocess
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,20 +10,26 @@ import tensorflow as tf
 
 from cdfsl_tf import files, metrics, models, objectives, planning, runtime, workdir
 from cdfsl_tf.config import Config
-from cdfsl_tf.data.dataset import Dataset, open_dataset, split_domains
+from cdfsl_tf.data import exams
+from cdfsl_tf.data.dataset import Dataset, open_dataset
 from cdfsl_tf.data.image_set import DatasetInfo
-from cdfsl_tf.data.tasks import TaskShape
+from cdfsl_tf.data.rounds import SHAPE
 from cdfsl_tf.evaluation import Evaluator, Scores
 from cdfsl_tf.export import export
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
+from cdfsl_tf.networks import resnet
 from cdfsl_tf.settings import check_names
 from cdfsl_tf.training import checkpoints
 from cdfsl_tf.training.trainer import Trainer
 
+# What sizes the final score without `shapes`, and with.
+TASK_SETTINGS = ("way", "shot", "queries", "eval_tasks")
+GRID_SETTINGS = ("shapes", "eval_images", "eval_cells")
 RESCORING_SETTINGS = (
-    *("dataset", "data_dir", "manual_dir", "domains", "quarter_turns"),
-    *("way", "shot", "queries", "eval_tasks", "eval_split"),
+    *("dataset", "data_dir", "manual_dir", "domains", "quarter_turns", "eval_split", "support"),
+    *TASK_SETTINGS,
+    *GRID_SETTINGS,
 )
 
 
@@ -43,7 +49,9 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     # Whatever can be refused is refused here, before any training.
     final = models.build(record)
     objectives.check(record, dataset, final)
-    evaluator = _evaluator(final, dataset, config, split_domains(dataset.info, config).all)
+    if record.pretrained and not workdir.started_record(folder):
+        resnet.check_installed()
+    evaluator = _evaluator(final, dataset, config)
 
     with workdir.locked(folder):
         record = workdir.continued(workdir.started_record(folder), record, folder)
@@ -91,24 +99,25 @@ def evaluate(folder: str | os.PathLike[str], **changes: Any) -> dict[str, Any]:
     folder = Path(folder).expanduser()
     runtime.share_cores(runtime.cores())
     check_names("setting", changes, RESCORING_SETTINGS)
+    if changes.keys() & TASK_SETTINGS:
+        changes = {"shapes": None, **changes}
     config = dataclasses.replace(workdir.read_record(folder).config, **changes)
     dataset, model = open_dataset(config), models.load(folder)
-    evaluator = _evaluator(model, dataset, config, config.domains or dataset.info.domain_names)
-    return _result(folder, config, dataset.info, model, evaluator(progress_bar=True))
+    scores = _evaluator(model, dataset, config)(progress_bar=True)
+    return _result(folder, config, dataset.info, model, scores)
 
 
 def make_trainer(
     record: workdir.Record, dataset: Dataset, strategy: tf.distribute.Strategy, folder: Path
 ) -> Trainer:
     """The trainer of a run's method. Its embedder, if it has one, must be in `folder`."""
-    with strategy.scope():
-        model = models.build(record, record.config.precision)
+    stage = record.stage_folder(folder)
+    model = models.for_training(record, strategy, stage)
     if frozen := model.blueprint.frozen:
         pretrained = models.validated_checkpoint(folder / "embedder").best_weights
         for weight in frozen.weights:
             weight.assign(pretrained[weight.path])
     objective = objectives.method_objective(record, dataset, model)
-    stage = record.stage_folder(folder)
     return Trainer(objective, record.config, record.schedule_steps, strategy, stage)
 
 
@@ -117,25 +126,40 @@ def _finished_result(folder: Path, config: Config) -> dict[str, Any] | None:
     if not all((folder / name).exists() for name in ("metrics.json", "saved_model")):
         return None
     result = metrics.read(folder / "metrics.json")
-    stored = result["steps"], result["split"], result["eval_tasks"]
-    return result if stored == (config.steps, config.eval_split, config.eval_tasks) else None
+    wanted = {"steps": config.steps, **_scoring(config)}
+    return result if all(result[name] == x for name, x in wanted.items()) else None
 
 
 def _train_embedder(
     record: workdir.Record, dataset: Dataset, strategy: tf.distribute.Strategy, folder: Path
 ) -> None:
-    with strategy.scope():
-        model = cast(Classifier, models.build(record, record.config.precision))
+    model = cast(Classifier, models.for_training(record, strategy, folder))
     objective = objectives.embedder_objective(record, dataset, model)
     trainer = Trainer(objective, record.config, record.schedule_steps, strategy, folder)
     trainer.run(record.config.steps)
 
 
-def _evaluator(
-    model: Method, dataset: Dataset, config: Config, domains: tuple[str, ...]
-) -> Evaluator:
-    shape = TaskShape(config.way, config.shot, config.queries)
-    return Evaluator(model, dataset.split(config.eval_split), shape, domains, config.eval_tasks)
+def _evaluator(model: Method, dataset: Dataset, config: Config) -> Evaluator:
+    images = dataset.split(config.eval_split)
+    exam = exams.final(config, images, config.domains or images.domain_names, model.dataset_classes)
+    return Evaluator(model, exam, _on_queries(model, config))
+
+
+def _on_queries(model: Method, config: Config) -> bool:
+    return model.adapts_unlabelled and config.support == "auto"
+
+
+def _scoring(config: Config) -> dict[str, Any]:
+    """What a result file says about the tasks that were scored."""
+    used = GRID_SETTINGS if config.shapes else TASK_SETTINGS
+    sizes = {x: getattr(config, x) if x in used else None for x in (*TASK_SETTINGS, *GRID_SETTINGS)}
+    return {
+        "split": config.eval_split,
+        "quarter_turns": config.quarter_turns,
+        "support": config.support,
+        **sizes,
+        "shapes": list(config.shapes) if config.shapes else None,
+    }
 
 
 def _training(folder: Path) -> dict[str, Any]:
@@ -150,6 +174,7 @@ def _training(folder: Path) -> dict[str, Any]:
         "seed": record.config.seed,
         "train_seconds": round(progress.seconds, 1),
         "precision": record.config.precision,
+        "commit": progress.commit or runtime.commit(),
         "curve": progress.curve,
     }
 
@@ -159,26 +184,17 @@ def _result(
 ) -> dict[str, Any]:
     """A result file's contents, for the run in `folder` scored as `config` says."""
     record = workdir.read_record(folder)
+    dimensions = {**info.dimensions, SHAPE: [f"{n}x{k}" for n, k in config.ways_and_shots]}
     return {
         "format_version": metrics.FORMAT_VERSION,
         **_training(folder),
         "embedder": _training(folder / "embedder") if record.embedder else None,
+        "parameters": sum(math.prod(weight.shape) for weight in model.trainable_weights),
         "dataset": info.name,
-        "transductive": model.transductive,
+        "transductive": model.transductive or _on_queries(model, config),
         "oracle": record.oracle,
-        "split": config.eval_split,
-        "quarter_turns": config.quarter_turns,
-        **{name: getattr(config, name) for name in ("way", "shot", "queries", "eval_tasks")},
+        "pretrained": record.pretrained,
+        **_scoring(config),
         "hardware": runtime.hardware(),
-        "commit": _commit(),
-        **metrics.summarise(scores, record.seen_domains),
+        **metrics.summarise(scores, record.seen_domains, dimensions if config.shapes else None),
     }
-
-
-def _commit() -> str | None:
-    """The git commit of this package, when it runs from a checkout."""
-    root = Path(__file__).parent.parent
-    if not (root / ".git").exists():
-        return None
-    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None

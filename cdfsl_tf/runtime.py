@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import platform
+import subprocess
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -68,6 +69,16 @@ def hardware() -> str:
     gpus = len(tf.config.list_physical_devices("GPU"))
     memory = round(psutil.virtual_memory().total / 2**30)
     return f"{name}, {cores()} cores, {memory} GiB, {gpus or 'no'} GPU"
+
+
+@functools.cache
+def commit() -> str | None:
+    """The git commit of this package, when it runs from a checkout."""
+    root = Path(__file__).parent.parent
+    if not (root / ".git").exists():
+        return None
+    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
 
 
 # Two mirrored strategies in one process would number their messages alike, and collide.

@@ -51,4 +51,5 @@ def check_names(kind: str, names: Iterable[str], valid: Collection[str]) -> None
         if name not in valid:
             close = difflib.get_close_matches(name, valid, n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(valid)}.")
+            listed = ", ".join(valid if len(valid) <= 80 else [*list(valid)[:20], "…"])
+            raise UserError(f"Unknown {kind} {name!r}.{hint} Choose from: {listed}.")

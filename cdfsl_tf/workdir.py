@@ -11,10 +11,12 @@ import filelock
 
 from cdfsl_tf import files
 from cdfsl_tf.config import Config
+from cdfsl_tf.networks.resnet import RESNETS
 from cdfsl_tf.training import checkpoints
 from tfds_builders.errors import UserError
 
-FORMAT_VERSION = 1
+# Format 2 only adds settings and fields, whose defaults are what format 1 meant.
+FORMAT_VERSION = 2
 _OUTPUTS = ("embedder", "head", "checkpoints", "tensorboard", "saved_model", "metrics.json")
 
 
@@ -31,6 +33,7 @@ class Record:
         domains: how many the dataset has.
         schedule_steps: `steps` at the first launch.
         embedder: the record of the pre-trained stage, if there is one.
+        dimensions: the domain dimensions along which its training tasks differ.
     """
 
     config: Config
@@ -42,6 +45,12 @@ class Record:
     domains: int
     schedule_steps: int
     embedder: "Record | None" = None
+    dimensions: tuple[str, ...] = ()
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether any stage starts from weights that were trained on other data."""
+        return self.config.backbone in RESNETS or bool(self.embedder and self.embedder.pretrained)
 
     @property
     def oracle(self) -> bool:

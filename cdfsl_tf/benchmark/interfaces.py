@@ -15,8 +15,9 @@ import tensorflow as tf
 
 from cdfsl_tf import models, runtime
 from cdfsl_tf.benchmark.workloads import WORKLOADS, Workload
+from cdfsl_tf.data import exams
 from cdfsl_tf.data.dataset import Dataset
-from cdfsl_tf.data.tasks import TaskShape
+from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.evaluation import Evaluator
 from cdfsl_tf.export import export
 from cdfsl_tf.methods.base import Support
@@ -53,8 +54,8 @@ def scoring() -> Iterator[Reading]:
     for name, tasks in (("protonet", 1000), ("leo", 1000), ("leo", 10_000), ("maml", 10)):
         workload = Workload(WORKLOADS[name].config, classes=423, domains=16)
         images = workload.images()
-        shape, domains = TaskShape(20, 1, 5), images.info.domain_names
-        evaluator = Evaluator(workload.model(), images, shape, domains, tasks)
+        sampler = TaskSampler(images, TaskShape(20, 1, 5), images.info.domain_names)
+        evaluator = Evaluator(workload.model(), exams.random_tasks(sampler, tasks))
         yield f"{name}: scoring {16 * tasks:,} tasks", _seconds(evaluator), "s"
 
 

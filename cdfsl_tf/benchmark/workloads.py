@@ -13,10 +13,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cdfsl_tf import models, planning, runtime
+from cdfsl_tf import models, objectives, planning, runtime
 from cdfsl_tf.config import Config
 from cdfsl_tf.data.image_set import DatasetInfo, ImageSet
-from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.training.trainer import Objective, Trainer
 
@@ -26,23 +25,29 @@ T = TypeVar("T")
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """A config and the size of its data; by default, that of Corrupted-Omniglot's training set."""
+    """A config and the size of its data; by default, that of Corrupted-Omniglot's training set.
+
+    Each of the `dimensions` has as many values as `domains` says.
+    """
 
     config: Config
     image_shape: tuple[int, ...] = (28, 28, 1)
     classes: int = 1028
     domains: int = 12
+    dimensions: int = 1
 
     def images(self) -> ImageSet:
         frozen = self.config.embedder is not None
-        return _random_images(self.image_shape, self.classes, self.domains, frozen)
+        return _random_images(
+            self.image_shape, self.classes, (self.domains,) * self.dimensions, frozen
+        )
 
     def model(self, precision: str = "float32") -> Method:
         return models.build(planning.plan(self.config, self.images().info), precision)
 
-    def sampler(self) -> TaskSampler:
-        shape = TaskShape(self.config.way, self.config.shot, self.config.queries)
-        return TaskSampler(self.images(), shape, self.images().info.domain_names)
+    def batches(self, model: Method) -> Callable[[np.ndarray], Any]:
+        record = planning.plan(self.config, self.images().info)
+        return model.batches(*objectives.samplers(record, self.images(), model))
 
     def share_cores(self) -> None:
         """Sets the threads as `train` would, with any embedder reused from an earlier run."""
@@ -54,12 +59,16 @@ class Workload:
 
 
 @functools.cache
-def _random_images(shape: tuple[int, ...], classes: int, domains: int, embed: bool) -> ImageSet:
+def _random_images(
+    shape: tuple[int, ...], classes: int, grid: tuple[int, ...], embed: bool
+) -> ImageSet:
     def names(count: int) -> tuple[str, ...]:
         return tuple(map(str, range(count)))
 
-    rng, count = np.random.default_rng(0), domains * classes * DRAWINGS
-    info = DatasetInfo("random", shape, names(classes), {"domain": names(domains)})
+    rng, count = np.random.default_rng(0), math.prod(grid) * classes * DRAWINGS
+    info = DatasetInfo(
+        "random", shape, names(classes), {f"dimension{i}": names(x) for i, x in enumerate(grid)}
+    )
     pixels = np.frombuffer(rng.bytes(count * math.prod(shape)), np.uint8).reshape(count, *shape)
     domain, source = np.divmod(np.arange(count), classes * DRAWINGS)
     embeddings = rng.standard_normal((count, 64), np.float32) if embed else None
@@ -74,6 +83,11 @@ _IMAGES = _BASE.changed(tasks_per_step=100, tasks_per_group=50)
 _COLOUR = dataclasses.replace(
     _BASE.changed(way=5, queries=15), image_shape=(84, 84, 3), classes=64, domains=2
 )
+# ARM's own batches on rotated MNIST: 6 domains with 50 images each.
+_ARM = Workload(
+    _BASE.changed(method="arm_cml", way=10, shot=5, tasks_per_step=6, tasks_per_group=3).config,
+    classes=10,
+)
 
 WORKLOADS = {
     "protonet": _BASE,
@@ -83,6 +97,11 @@ WORKLOADS = {
     "diva": _IMAGES.changed(method="diva"),
     "classifier": _IMAGES.changed(method="classifier"),
     "film": _BASE.changed(method="film", embedder="diva", latents=("z_d",)),
+    **{
+        x: _ARM.changed(method=x)
+        for x in ("erm", "arm_cml", "arm_bn", "arm_ll", "mbb", "maml_global")
+    },
+    "ddml": dataclasses.replace(_ARM.changed(method="ddml"), dimensions=2, domains=4),
     # Shapes that nothing was tuned on.
     "protonet_5way_5shot": _BASE.changed(way=5, shot=5),
     "protonet_100way": _BASE.changed(way=100),
@@ -93,6 +112,7 @@ WORKLOADS = {
     "leo_frozen_5way_5shot": _FROZEN.changed(way=5, shot=5),
     "leo_frozen_100way": _FROZEN.changed(way=100),
     "leo_84x84": _COLOUR.changed(method="leo"),
+    "arm_cml_64x64": dataclasses.replace(_ARM.changed(queries=2), image_shape=(64, 64, 3)),
 }
 
 
@@ -105,7 +125,7 @@ class TrainingTimer:
         strategy = runtime.make_strategy("one_device")
         with strategy.scope():
             model = workload.model(runtime.resolve_precision(precision))
-        objective = Objective(model, model.batches(workload.sampler()), validate=lambda: 0.0)
+        objective = Objective(model, workload.batches(model), validate=lambda: 0.0)
         folder = Path(self._folder.name)
         self._trainer = Trainer(objective, self._config, self._config.steps, strategy, folder)
         self._run(1)  # Traces and compiles.

@@ -30,7 +30,8 @@ def open_split(builder: tfds.core.DatasetBuilder, info: DatasetInfo, split: str)
         with filelock.FileLock(folder / f"{split}.lock"):
             columns = _read_index(pixels, index) or _write(builder, info, split, pixels, index)
     images = np.memmap(pixels, np.uint8, "r", shape=(len(columns["labels"]), *info.image_shape))
-    return ImageSet(info, split, np.asarray(images), **columns)
+    labels, domains, source_ids = (columns[name] for name in ("labels", "domains", "source_ids"))
+    return ImageSet(info, split, np.asarray(images), labels, domains, source_ids)
 
 
 def _read_index(pixels: Path, index: Path) -> dict[str, np.ndarray] | None:

@@ -40,7 +40,7 @@ class Dataset:
             image_shape=tuple(features["image"].shape),
             class_names=tuple(features["label"].names),
             dimensions={key: tuple(x.names) for key, x in sorted(features["domain"].items())},
-            folds=self._builder.FOLDS,
+            folds=self._builder.folds(),
         )
 
     def split(self, name: str) -> ImageSet:

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from tfds_builders.noise import Noise
+
 
 @dataclasses.dataclass(frozen=True)
 class DatasetInfo:
@@ -29,6 +31,12 @@ class DatasetInfo:
         """Every cell of the grid, in row-major order: `fog`, or `20/fog` in two dimensions."""
         return tuple("/".join(cell) for cell in itertools.product(*self.dimensions.values()))
 
+    @functools.cached_property
+    def coordinates(self) -> dict[str, np.ndarray]:
+        """For each dimension, every domain's index among its values."""
+        grid = np.indices([len(names) for names in self.dimensions.values()])
+        return dict(zip(self.dimensions, grid.reshape(len(grid), -1), strict=True))
+
 
 @dataclasses.dataclass(frozen=True)
 class ImageSet:
@@ -40,6 +48,7 @@ class ImageSet:
         domains: indices `[n]` into `info.domain_names`.
         source_ids: `[n]`, shared by all variants of one original image.
         embeddings: float32 `[n, D]` from a frozen embedder, if the run has one.
+        share: of the source images that tasks are drawn from. A larger one holds a smaller one.
     """
 
     info: DatasetInfo
@@ -49,19 +58,27 @@ class ImageSet:
     domains: np.ndarray
     source_ids: np.ndarray
     embeddings: np.ndarray | None = None
+    share: float = 1.0
+
+    @property
+    def domain_names(self) -> tuple[str, ...]:
+        """The domains in which this split has examples."""
+        return tuple(itertools.compress(self.info.domain_names, self.cells.sizes.sum(1)))
 
     def rows_in(self, domains: Collection[str]) -> np.ndarray:
         """The examples of these domains, in an order that is independent of their storage."""
-        wanted = np.array([name in domains for name in self.info.domain_names])
+        wanted = np.isin(self.info.domain_names, list(domains))
         return self.cells.rows[wanted[self.domains[self.cells.rows]]]
 
     @functools.cached_property
     def cells(self) -> "Cells":
         shape = (len(self.info.domain_names), len(self.info.class_names))
         cell = np.ravel_multi_index((self.domains, self.labels), shape)
-        sizes = np.bincount(cell, minlength=shape[0] * shape[1])
         # Sorting by source makes tasks independent of the order in which examples were stored.
         rows = np.lexsort((self.source_ids, cell))
+        if self.share < 1:
+            rows = rows[Noise(self.source_ids[rows], "share").uniform() < self.share]
+        sizes = np.bincount(cell[rows], minlength=shape[0] * shape[1])
         return Cells(rows, (np.cumsum(sizes) - sizes).reshape(shape), sizes.reshape(shape))
 
 

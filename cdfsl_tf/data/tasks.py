@@ -88,27 +88,72 @@ class TaskSampler:
         embeddings = self.images.embeddings
         return self.rows(indices).gather(self.images.pixels if embeddings is None else embeddings)
 
-    def rows(self, indices: np.ndarray, domain: np.ndarray | None = None) -> Tasks:
-        """The tasks as row numbers, each in its given `domain` or in a uniformly drawn one."""
+    def rows(
+        self, indices: np.ndarray, domain: np.ndarray | None = None, purpose: str = ""
+    ) -> Tasks:
+        """The tasks as row numbers, each in its given `domain` or in a uniformly drawn one.
+
+        Another `purpose` gives other tasks.
+        """
         shape, cells = self.shape, self.images.cells
         if domain is None:
             domain = self.domains[self._uniform(indices, "domain", len(self.domains))]
-        noise = Noise(indices, self._stream)
+        noise = self.noise(indices, purpose)
         picks = _distinct(noise, self._class_counts[domain], shape.way)
         classes = self._classes[domain[:, None], picks]
         cell = (domain[:, None], classes)
         offsets = _distinct(noise, cells.sizes[cell], shape.shot + shape.queries)
+        return self._tasks(cells.rows[cells.starts[cell][..., None] + offsets], classes, domain)
+
+    def sweep(self, domain: int, count: int) -> Tasks:
+        """`count` tasks in one domain, in which no query recurs until its class runs out.
+
+        Each pass deals the shuffled classes into tasks, and takes each class's next images as
+        queries. The images after those are the support set.
+        """
+        images, shape, present = self.images, self.shape, self._class_counts[domain]
+        sizes, starts = images.cells.sizes[domain], images.cells.starts[domain]
+        rows = images.cells.rows[starts[0] : starts[0] + sizes.sum()]
+        ranks = self.noise(images.source_ids[rows], f"sweep {domain}").words(1)[:, 0]
+        rows = rows[np.lexsort((ranks, images.labels[rows]))]
+
+        per_pass = present // shape.way
+        passes = np.arange(count) // per_pass
+        noise = self.noise(np.arange(passes[-1] + 1), f"sweep {domain} {shape}")
+        picks = np.argsort(noise.words(present), 1)[:, : per_pass * shape.way]
+        classes = self._classes[domain, picks.reshape(-1, shape.way)[:count]]
+        steps = np.roll(np.arange(shape.shot + shape.queries), shape.shot)
+        offsets = (passes[:, None, None] * shape.queries + steps) % sizes[classes][..., None]
+        offsets += (starts - starts[0])[classes][..., None]
+        return self._tasks(rows[offsets], classes, np.full(count, domain))
+
+    def foreign_support(self, tasks: Tasks) -> Tasks:
+        """One domain's tasks, each with its support set drawn from one of the other domains."""
+        images, shape, count = self.images, self.shape, len(tasks.domain)
+        others = self.domains[self.domains != tasks.domain[0]]
+        indices = np.arange(count) * len(images.info.domain_names) + tasks.domain
+        domain = others[self._uniform(indices, "foreign domain", len(others))]
+        cell = (domain[:, None], images.labels[tasks.support[:, :: shape.shot]])
+        noise, cells = self.noise(indices, "foreign support"), images.cells
+        offsets = _distinct(noise, cells.sizes[cell], shape.shot + shape.queries)
         rows = cells.rows[cells.starts[cell][..., None] + offsets]
-        labels = (classes if self._dataset_labels else np.indices(classes.shape)[1]).astype(
-            np.int32
-        )
-        return Tasks(
-            support=rows[..., : shape.shot].reshape(len(rows), -1),
-            support_labels=np.repeat(labels, shape.shot, axis=1),
-            query=rows[..., shape.shot :].reshape(len(rows), -1),
-            query_labels=np.repeat(labels, shape.queries, axis=1),
-            domain=domain,
-        )
+        # Another variant of a query must not be in its support set.
+        queries = images.source_ids[tasks.query].reshape(count, shape.way, 1, -1)
+        clashes = (images.source_ids[rows][..., None] == queries).any(-1)
+        rows = np.take_along_axis(rows, np.argsort(clashes, -1, "stable")[..., : shape.shot], -1)
+        return tasks._replace(support=rows.reshape(count, -1))
+
+    def check_foreign_support(self) -> None:
+        present = self.images.cells.sizes[self.domains] > 0
+        if len(present) < 2 or (present != present[0]).any():
+            raise UserError(
+                "--support=other_domain needs two or more domains, all with the same classes. "
+                "Change --domains."
+            )
+
+    def noise(self, keys: np.ndarray, purpose: str) -> Noise:
+        """Random numbers that follow from the seed, the split, the keys and the purpose."""
+        return Noise(keys, f"{self._stream} {purpose}".rstrip())
 
     def examples(self, indices: np.ndarray) -> Examples:
         """Single images instead of tasks, drawn uniformly, for training an ordinary classifier."""
@@ -121,7 +166,19 @@ class TaskSampler:
         return self.images.rows_in({self.images.info.domain_names[i] for i in self.domains})
 
     def _uniform(self, indices: np.ndarray, purpose: str, count: int) -> np.ndarray:
-        return Noise(indices, f"{self._stream} {purpose}").words(1)[:, 0] % np.uint64(count)
+        return self.noise(indices, purpose).words(1)[:, 0] % np.uint64(count)
+
+    def _tasks(self, rows: np.ndarray, classes: np.ndarray, domain: np.ndarray) -> Tasks:
+        """From `rows` `[T, way, shot + queries]` of the `classes` `[T, way]`."""
+        way, shot, queries = dataclasses.astuple(self.shape)
+        labels = classes if self._dataset_labels else np.indices(classes.shape)[1]
+        return Tasks(
+            support=rows[..., :shot].reshape(len(rows), way * shot),
+            support_labels=np.repeat(labels.astype(np.int32), shot, axis=1),
+            query=rows[..., shot:].reshape(len(rows), way * queries),
+            query_labels=np.repeat(labels.astype(np.int32), queries, axis=1),
+            domain=domain,
+        )
 
     def _check_sizes(self) -> None:
         info, shape, split = self.images.info, self.shape, self.images.split
@@ -131,13 +188,14 @@ class TaskSampler:
             if (classes := self._class_counts[domain]) < shape.way:
                 raise UserError(
                     f"Domain {name!r} has {classes} {split} classes; a task needs {shape.way}. "
-                    "Lower --way or --train_way."
+                    "Lower --way, --train_way or --shapes."
                 )
             if len(small := np.flatnonzero((sizes > 0) & (sizes < needed))):
                 raise UserError(
                     f"Class {info.class_names[small[0]]!r} in domain {name!r} has "
                     f"{sizes[small[0]]} {split} images; a task needs {needed} ({shape.shot} "
-                    f"support, {shape.queries} query). Lower --shot, --queries or --train_queries."
+                    f"support, {shape.queries} query). Lower --shot, --queries, --train_queries "
+                    "or --shapes."
                 )
         if (size := shape.way * needed * self.images.pixels[0].nbytes) > MAX_TASK_BYTES:
             raise UserError(

@@ -1,19 +1,31 @@
 """The registry of methods. A new method is one module and one line here."""
 
+from cdfsl_tf.methods.arm_cml import ArmCml
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
+from cdfsl_tf.methods.ddml import Ddml
 from cdfsl_tf.methods.diva import Diva
+from cdfsl_tf.methods.erm import Erm
 from cdfsl_tf.methods.film import FilmLeo
 from cdfsl_tf.methods.leo import Leo
 from cdfsl_tf.methods.maml import Maml
+from cdfsl_tf.methods.mbb import Mbb
 from cdfsl_tf.methods.protonet import ProtoNet
+from cdfsl_tf.methods.refitted import ArmBn, ArmLl, GlobalMaml
 
 METHODS: dict[str, type[Method]] = {
+    "arm_bn": ArmBn,
+    "arm_cml": ArmCml,
+    "arm_ll": ArmLl,
     "classifier": Classifier,
+    "ddml": Ddml,
     "diva": Diva,
+    "erm": Erm,
     "film": FilmLeo,
     "leo": Leo,
     "maml": Maml,
+    "maml_global": GlobalMaml,
+    "mbb": Mbb,
     "protonet": ProtoNet,
 }
 

@@ -25,13 +25,16 @@ class Method(Learner):
 
     Attributes:
         needs_labels: whether `adapt` reads the support labels.
+        adapts_unlabelled: whether `adapt` learns from images alone. Such a method is scored with
+            the queries as its support set by default, which is transductive.
         dataset_classes: whether the logits cover the dataset's classes instead of the task's.
-        transductive: whether a query's answer may depend on the other queries.
+        transductive: whether a query's answer may depend on the others, given the state.
         max_way: the most classes that a task may have, if there is a limit.
         frozen_replaces_backbone: whether a frozen embedder takes the place of its backbone.
     """
 
     needs_labels = True
+    adapts_unlabelled = False
     dataset_classes = False
     transductive = False
     max_way: int | None = None
@@ -45,8 +48,12 @@ class Method(Learner):
         """
         return self.blueprint.frozen
 
-    def batches(self, sampler: TaskSampler) -> Callable[[np.ndarray], Any]:
-        """The function from task indices to what `training_loss` reads."""
+    def batches(self, *samplers: TaskSampler) -> Callable[[np.ndarray], Any]:
+        """The function from task indices to what `training_loss` reads.
+
+        There is a sampler for each task shape. Only `dataset_classes` methods get several.
+        """
+        (sampler,) = samplers
         return sampler
 
     def embed(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:

@@ -30,7 +30,7 @@ class Classifier(Method):
             for latent in self.LATENTS
         }
         for encoder in self.encoders.values():
-            encoder(tf.zeros([1, *blueprint.image_shape], tf.uint8))
+            encoder(blueprint.blank_image())
         self.z_y_mean = self.encoder(["z_y"])
         self.class_head = dense(blueprint.classes, blueprint.rng, "class_head")
         self.class_head(tf.zeros([1, LATENT_SIZE]))
@@ -43,8 +43,8 @@ class Classifier(Method):
     def embedder(self) -> keras.layers.Layer:
         return self.z_y_mean
 
-    def batches(self, sampler: TaskSampler) -> Callable[[np.ndarray], Examples]:
-        return sampler.examples
+    def batches(self, *samplers: TaskSampler) -> Callable[[np.ndarray], Examples]:
+        return samplers[0].examples
 
     def adapt(self, support: Support) -> State:
         return {"nothing": tf.zeros([0])}  # A SavedModel's signature must return something.

@@ -65,7 +65,8 @@ class FilmLeo(Leo):
     def classify(self, state: State, images: tf.Tensor) -> tf.Tensor:
         return self.head_logits(state, self.backbone(images, state["context"]))
 
-    def batches(self, sampler: TaskSampler) -> Callable[[np.ndarray], Any]:
+    def batches(self, *samplers: TaskSampler) -> Callable[[np.ndarray], Any]:
+        (sampler,) = samplers
         embeddings = np.asarray(sampler.images.embeddings)
 
         def draw(indices: np.ndarray) -> tuple[Tasks, np.ndarray]:

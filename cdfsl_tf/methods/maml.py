@@ -5,8 +5,10 @@ import dataclasses
 import keras
 import tensorflow as tf
 
+from cdfsl_tf.data.rounds import each_task
 from cdfsl_tf.data.tasks import Tasks
 from cdfsl_tf.learner import Blueprint, Loss, cross_entropy
+from cdfsl_tf.methods import inner_loop
 from cdfsl_tf.methods.base import Method, State, Support, class_means, support_of
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings, setting
@@ -48,24 +50,18 @@ class Maml(Method):
 
     def adapt(self, support: Support) -> State:
         inputs, way = self.embed(support.images), tf.shape(support.labels)[1]
-        state = {
-            _key(weight): tf.convert_to_tensor(weight.value)
-            for weight in self.backbone.trainable_weights
-            if weight.name not in ("gamma", "beta")
-        }
+        state = inner_loop.kernels_of(self.backbone)
         state |= {"kernel": self.kernel.value[:, :way], "bias": self.bias.value[:way]}
 
-        for _ in range(self.options.inner_steps):
-            with tf.GradientTape() as tape:
-                tape.watch(state)
-                logits, _ = self._forward(state, inputs, own_moments=True)
-                losses = -tf.reduce_sum(support.labels * tf.nn.log_softmax(logits), 1, True)
-                loss = tf.reduce_sum(class_means(support.labels, losses))
-            gradients = tape.gradient(loss, state)
-            if self.options.first_order:
-                gradients = tf.nest.map_structure(tf.stop_gradient, gradients)
-            state = {key: state[key] - self.options.inner_rate * gradients[key] for key in state}
+        def support_loss(state: State) -> tf.Tensor:
+            logits, _ = self._forward(state, inputs, own_moments=True)
+            losses = -tf.reduce_sum(support.labels * tf.nn.log_softmax(logits), 1, True)
+            return tf.reduce_sum(class_means(support.labels, losses))
 
+        options = self.options
+        state = inner_loop.descend(
+            support_loss, state, options.inner_rate, options.inner_steps, options.first_order
+        )
         if self.transductive:
             return state
         return state | self._forward(state, inputs, own_moments=True)[1]
@@ -74,24 +70,17 @@ class Maml(Method):
         return self._forward(state, self.embed(images), own_moments=self.transductive)[0]
 
     def training_loss(self, batch: Tasks, noise: TaskNoise, progress: tf.Tensor) -> Loss:
-        logits = []
-        for fields in zip(*map(tf.unstack, batch), strict=True):
-            task = Tasks(*fields)
-            state = self.adapt(support_of(task, self.blueprint.classes))
-            logits.append(self.classify(state, task.query))
+        logits = [
+            self.classify(self.adapt(support_of(task, self.blueprint.classes)), task.query)
+            for task in each_task([batch])
+        ]
         return cross_entropy(batch.query_labels, tf.stack(logits))
 
     def _forward(
         self, state: State, inputs: tf.Tensor, own_moments: bool
     ) -> tuple[tf.Tensor, State]:
         """The logits under the weights in `state`, and the batch-norm moments that were used."""
-        values = [(w, state.get(_key(w), w.value)) for w in self.backbone.weights]
-        with keras.StatelessScope(values):
-            features = self.backbone(inputs, training=own_moments)
-            moments = {_key(w): w.value for w in self.backbone.non_trainable_weights}
+        features, moments = inner_loop.under(
+            self, state, lambda: self.backbone(inputs, training=own_moments)
+        )
         return features @ state["kernel"] + state["bias"], moments
-
-
-def _key(weight: keras.Variable) -> str:
-    """A weight's name in the state. A SavedModel's inputs cannot contain slashes."""
-    return weight.path.replace("/", "_")

@@ -1,6 +1,7 @@
 """Convolution, batch norm, ReLU and pooling as one layer, arranged to touch little memory."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,6 +14,16 @@ EPSILON = 1e-5
 # FiLM's Δγ and β: h ← (1 + Δγ) ⊙ h + β before the ReLU. Each is `[T, filters]`, for a batch that
 # holds T tasks of equal size, one after another.
 Film = Sequence[tf.Tensor]
+
+
+class Context(NamedTuple):
+    """Further input channels: `maps` `[T, H, W, C]`, one for all the images of each task.
+
+    `members` is one-hot `[n, T]`, each image's task. With one task it may be left out.
+    """
+
+    maps: Any
+    members: Any = None
 
 
 def glorot(rng: np.random.Generator) -> keras.Initializer:
@@ -28,6 +39,7 @@ class ConvBlock(keras.layers.Layer):
     it commutes.
 
     Args:
+        padding: `SAME`, `VALID`, or the number of zeros on each side.
         momentum: of the stored moments. At 0 they are the last batch's own, and gradients flow
             through them, so that a method can treat them as part of its adapted state.
     """
@@ -39,15 +51,20 @@ class ConvBlock(keras.layers.Layer):
         rng: np.random.Generator,
         *,
         stride: int = 1,
-        padding: str = "SAME",
+        padding: str | int = "SAME",
         pool: bool = True,
+        relu: bool = True,
         momentum: float = 0.9,
         name: str,
     ) -> None:
         super().__init__(name=name)
         self.filters, self.size, self.stride, self.padding = filters, size, stride, padding
-        self.pool, self.momentum = pool, momentum
-        self._initializer = glorot(rng)
+        self.pool, self.relu, self.momentum = pool, relu, momentum
+        self._initializer, self.context_channels = glorot(rng), 0
+
+    def accept_context(self, channels: int, initializer: keras.Initializer) -> None:
+        """Makes room for a `Context`. Call it before the block is built."""
+        self.context_channels, self._context_initializer = channels, initializer
 
     def build(self, shape: tuple[int, ...]) -> None:
         def vector(name: str, initializer: str, trainable: bool) -> keras.Variable:
@@ -55,21 +72,31 @@ class ConvBlock(keras.layers.Layer):
                 (self.filters,), initializer, trainable=trainable, autocast=False, name=name
             )
 
-        kernel_shape = (self.size, self.size, shape[-1], self.filters)
-        self.kernel = self.add_weight(
-            kernel_shape, self._initializer, autocast=False, name="kernel"
-        )
+        def kernel(name: str, channels: int, initializer: keras.Initializer) -> keras.Variable:
+            sizes = (self.size, self.size, channels, self.filters)
+            return self.add_weight(sizes, initializer, autocast=False, name=name)
+
+        self.kernel = kernel("kernel", shape[-1], self._initializer)
+        if channels := self.context_channels:
+            self.context_kernel = kernel("context_kernel", channels, self._context_initializer)
         self.gamma, self.beta = vector("gamma", "ones", True), vector("beta", "zeros", True)
         self.mean, self.variance = vector("mean", "zeros", False), vector("variance", "ones", False)
 
-    def call(self, x: tf.Tensor, training: bool = False, film: Film | None = None) -> tf.Tensor:
+    def call(
+        self,
+        x: tf.Tensor,
+        training: bool = False,
+        film: Film | None = None,
+        context: Context | None = None,
+    ) -> tf.Tensor:
         if training:
-            y = self._normalise(self._convolve(x, self.kernel.value))
+            y = self._normalise(self._linear(x, context))
         else:
             scale, bias = self.affine(self.mean.value, self.variance.value)
-            y = tf.nn.bias_add(self._convolve(x, self.kernel.value * scale), tf.cast(bias, x.dtype))
+            y = tf.nn.bias_add(self._linear(x, context, scale), tf.cast(bias, x.dtype))
         y = _modulate(y, film) if film else y
-        return tf.nn.relu(max_pool(y) if self.pool else y)
+        y = max_pool(y) if self.pool else y
+        return tf.nn.relu(y) if self.relu else y
 
     def affine(self, mean: tf.Tensor, variance: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The scale and bias that batch norm amounts to with these moments."""
@@ -81,8 +108,28 @@ class ConvBlock(keras.layers.Layer):
         self.mean.assign(self.momentum * self.mean.value + (1 - self.momentum) * mean)
         self.variance.assign(self.momentum * self.variance.value + (1 - self.momentum) * variance)
 
+    def _linear(
+        self, x: tf.Tensor, context: Context | None, scale: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """The convolution of x ⊕ context. The context's share is computed once for each task."""
+
+        def convolve(inputs: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
+            scaled = kernel.value if scale is None else kernel.value * scale
+            return self._convolve(tf.cast(inputs, x.dtype), scaled)
+
+        y = convolve(x, self.kernel)
+        if context is None:
+            return y
+        share = convolve(context.maps, self.context_kernel)
+        if context.members is not None:
+            share = tf.tensordot(tf.cast(context.members, x.dtype), share, 1)
+        return y + share
+
     def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        return tf.nn.conv2d(x, tf.cast(kernel, x.dtype), self.stride, self.padding)
+        padding: Any = self.padding
+        if isinstance(padding, int):
+            padding = [[0, 0], [padding] * 2, [padding] * 2, [0, 0]]
+        return tf.nn.conv2d(x, tf.cast(kernel, x.dtype), self.stride, padding)
 
     def _normalise(self, y: tf.Tensor) -> tf.Tensor:
         normalised, mean, variance = tf.compat.v1.nn.fused_batch_norm(

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from cdfsl_tf.networks.block import ConvBlock, Film, shifted
+from cdfsl_tf.networks.block import Context, ConvBlock, Film, shifted
 from cdfsl_tf.networks.pooling import max_pool
 
 _VALUES_PER_CHUNK = 2**19
@@ -18,11 +18,18 @@ class FirstBlock(ConvBlock):
     batch's moments beforehand, so batch norm folds into that product even in training.
     """
 
-    def call(self, x: tf.Tensor, training: bool = False, film: Film | None = None) -> tf.Tensor:
+    def call(
+        self,
+        x: tf.Tensor,
+        training: bool = False,
+        film: Film | None = None,
+        context: Context | None = None,
+    ) -> tf.Tensor:
         margin = self.size // 2 if self.padding == "SAME" else 0
         sides = [side + 2 * margin - self.size + 1 for side in x.shape[1:3]]
-        if any(side % 2 for side in sides):  # The moments include a row that no window covers.
-            return super().call(x, training, film)
+        # With an odd side, the moments include a row that no window covers.
+        if context or any(side % 2 for side in sides):
+            return super().call(x, training, film, context)
 
         patches, kernels = self._patches(x, margin), self._shifted_kernels()
         mean, variance = self.mean.value, self.variance.value

@@ -20,7 +20,8 @@ def _colour(index: int) -> tuple[float, ...]:
 
 def _legend(figure: Figure, handles: list, results: Mapping[str, Result]) -> None:
     labels = [f"{name} ({metrics.kinds(result)})" for name, result in results.items()]
-    figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False)
+    columns = max(1, min(3, 110 // max(map(len, labels))))
+    figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
 
 
 def learning_curves(results: Mapping[str, Result]) -> Figure:
@@ -49,8 +50,41 @@ def learning_curves(results: Mapping[str, Result]) -> Figure:
     return figure
 
 
-def accuracy_by_domain(results: Mapping[str, Result]) -> Figure:
+def accuracy_by_dimension(results: Mapping[str, Result]) -> Figure | None:
+    """A panel for each dimension of each dataset, with the mean over the other dimensions."""
+    results = {name: run for name, run in results.items() if run["grid"]}
+    panels: dict[str, dict[int, Mapping]] = {}
+    for i, run in enumerate(results.values()):
+        for dimension, values in run["grid"]["dimensions"].items():
+            panels.setdefault(f"{run['dataset'].partition(':')[0]}: {dimension}", {})[i] = values
+    if not panels:
+        return None
+    columns, handles = min(3, len(panels)), {}
+    rows = -(-len(panels) // columns)
+    figure = Figure((11, 0.8 + 3 * rows), layout="constrained")
+    for place, (title, runs) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, place, ylabel="accuracy")
+        names = list(dict.fromkeys(name for values in runs.values() for name in values))
+        for i, values in runs.items():
+            means, intervals = zip(
+                *((x["accuracy"], x["ci95"]) for x in values.values()), strict=True
+            )
+            places = list(map(names.index, values))
+            handles[i] = axes.errorbar(
+                places, means, intervals, fmt=".-", c=_colour(i), elinewidth=0.5
+            )
+        ticks = range(0, len(names), -(-len(names) // 9))
+        axes.set_xticks(ticks, [names[i] for i in ticks], rotation=35, ha="right")
+        axes.set_title(title, size=10)
+        axes.grid(alpha=0.3)
+    _legend(figure, [handles[i] for i in sorted(handles)], results)
+    return figure
+
+
+def accuracy_by_domain(results: Mapping[str, Result]) -> Figure | None:
     """Points with 95% intervals; hollow where the run counts the domain as unseen."""
+    if not (results := {name: run for name, run in results.items() if not run["grid"]}):
+        return None
     seen = {name: x["seen"] for run in results.values() for name, x in run["domains"].items()}
     domains = sorted(seen, key=lambda name: not seen[name])
     figure = Figure((11, 5), layout="constrained")

@@ -12,10 +12,13 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from cdfsl_tf import files, metrics, models, workdir
+from cdfsl_tf.data import exams
 from cdfsl_tf.data.dataset import open_dataset
-from cdfsl_tf.data.tasks import TaskShape
+from cdfsl_tf.data.tasks import TaskSampler
+from cdfsl_tf.methods.arm_cml import Contextual
 from cdfsl_tf.methods.diva import Diva
-from cdfsl_tf.reports import charts, probes, samples, tables
+from cdfsl_tf.methods.erm import Erm
+from cdfsl_tf.reports import adaptation, charts, probes, samples, tables
 from tfds_builders.errors import UserError
 
 MAX_RUNS = 40
@@ -61,6 +64,9 @@ def write_report(paths: Sequence[Path], output: Path, **locations: str) -> Path:
         overview = {
             "curves": _picture(charts.learning_curves(results), output / "curves.png"),
             "domains": _picture(charts.accuracy_by_domain(results), output / "domains.png"),
+            "dimensions": _picture(
+                charts.accuracy_by_dimension(results), output / "dimensions.png"
+            ),
             "paired": _picture(charts.paired_differences(results), output / "paired.png"),
         }
         details = {
@@ -70,7 +76,7 @@ def write_report(paths: Sequence[Path], output: Path, **locations: str) -> Path:
         }
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     html = templates.get_template("page.html").render(
-        results=results, overview=overview, details=details, tables=tables, kinds=metrics.kinds
+        results=results, overview=overview, details=details, tables=tables, metrics=metrics
     )
     with files.replacing(page) as file:
         file.write(html.encode())
@@ -84,22 +90,42 @@ def _details(
     record, model = workdir.read_record(folder), models.load(folder)
     config = dataclasses.replace(record.config, **locations)
     images = open_dataset(config).split(result["split"])
-    seen = {name: entry["seen"] for name, entry in result["domains"].items()}
+    domains, shapes = config.domains or images.domain_names, exams.task_shapes(config)
+    seen = {name: name in record.seen_domains for name in domains}
     shown = [*[x for x in seen if seen[x]][:1], *[x for x in seen if not seen[x]][:4]]
-    shape = TaskShape(result["way"], result["shot"], result["queries"])
-    tasks = samples.example_tasks(model, images, shape, {name: seen[name] for name in shown})
+    largest = max(shapes, key=lambda shape: shape.way * shape.shot)
+    tasks = samples.example_tasks(model, images, largest, {name: seen[name] for name in shown})
     details: dict[str, Any] = {"tasks": _picture(tasks, Path(f"{stem}-tasks.png"))}
+
+    if isinstance(model, Erm):
+        samplers = [TaskSampler(images, shape, domains, dataset_labels=True) for shape in shapes]
+        details |= _adaptation(model, samplers, samplers[shapes.index(largest)], stem)
 
     stage = models.load(folder / "embedder") if record.embedder else model
     if isinstance(stage, Diva):
-        domains = _RECONSTRUCTED if set(_RECONSTRUCTED) <= set(seen) else shown[:2]
-        grid = samples.reconstructions(stage, images, domains)
+        drawn = _RECONSTRUCTED if set(_RECONSTRUCTED) <= set(seen) else shown[:2]
+        grid = samples.reconstructions(stage, images, drawn)
         details["reconstructions"] = _picture(grid, Path(f"{stem}-reconstructions.png"))
         trained = [x for x in (record.embedder or record).trained_domains if x in seen]
         if len(trained) > 1:
             details["probes"] = probes.probe_latents(stage, images, trained)
-            files.write_json(Path(f"{stem}-probes.json"), details["probes"])
+    if "probes" in details:
+        files.write_json(Path(f"{stem}-probes.json"), details["probes"])
     return details
+
+
+def _adaptation(
+    model: Erm, samplers: Sequence[TaskSampler], largest: TaskSampler, stem: Path
+) -> dict[str, Any]:
+    figures, details = {"features": adaptation.feature_map(model, largest)}, {}
+    if model.needs_labels or model.adapts_unlabelled:
+        figures["support"] = adaptation.support_size_curve(model, largest)
+    if isinstance(model, Contextual):
+        vectors, coordinates = adaptation.representations(model, samplers)
+        if coordinates:
+            figures["maps"] = adaptation.representation_map(vectors, coordinates)
+            details["probes"] = adaptation.probe_maps(vectors, coordinates)
+    return {**details, **{k: _picture(x, Path(f"{stem}-{k}.png")) for k, x in figures.items()}}
 
 
 def _picture(figure: Figure | None, path: Path) -> str | None:

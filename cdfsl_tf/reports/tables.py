@@ -1,11 +1,11 @@
 """Markdown tables of a suite's results beside the published ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from cdfsl_tf import metrics
 from cdfsl_tf.reports import comparison
 from cdfsl_tf.reports.comparison import Result
-from cdfsl_tf.suites import Suite
+from cdfsl_tf.suites.suite import Suite
 
 
 def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -22,30 +22,52 @@ def minutes(result: Result) -> str:
     return " + ".join(f"{stage['train_seconds'] / 60:.1f}" for stage in stages)
 
 
+_DOMAIN_COLUMNS: dict[str, Callable[[Result], str]] = {
+    "Kind": metrics.kinds,
+    "Seen": lambda x: accuracy(x["seen"]),
+    "Unseen": lambda x: accuracy(x["unseen"]),
+    "Minutes": minutes,
+}
+_GRID_COLUMNS: dict[str, Callable[[Result], str]] = {
+    "Kind": metrics.kinds,
+    "AA": lambda x: accuracy(x["grid"]["average"]),
+    "WCA (by chance)": lambda x: f"{x['worst']:.3f} ({x['grid']['worst_by_chance']:.3f})",
+    "BCA": lambda x: f"{x['best']:.3f}",
+    "Cells × images": lambda x: f"{x['grid']['cells']:,} × {x['grid']['images']:,}",
+    "Parameters": lambda x: f"{x['parameters']:,}",
+    "Minutes": minutes,
+}
+_MEASURES = {"unseen": "unseen", "average": "AA", "worst": "WCA", "learning": "mean validation"}
+
+
 def suite_table(suite: Suite, results: Mapping[str, Result]) -> str:
     """One line for each row of the suite. `results` is keyed by row name and may lack some."""
-    lines = []
+    columns, digits = (_GRID_COLUMNS, 3) if suite.grid else (_DOMAIN_COLUMNS, 2)
+    header, lines = ["Row", *columns], []
     for row in suite.rows:
-        ours = ["not run", "", "", ""]
+        ours = ["not run"] + [""] * (len(columns) - 1)
         if result := results.get(row.name):
-            scores = [accuracy(result[name]) for name in ("seen", "unseen")]
-            ours = [metrics.kinds(result), *scores, minutes(result)]
-        published = " / ".join(f"{value:.2f}" for value in row.published) or "–"
+            ours = [column(result) for column in columns.values()]
+        published = " / ".join(f"{value:.{digits}f}" for value in row.published) or "–"
         lines.append([f"`{row.name}`", *ours, published])
-    return markdown(["Row", "Kind", "Seen", "Unseen", "Minutes", "Published"], lines)
+    if not any(row.published for row in suite.rows):
+        return markdown(header, [line[:-1] for line in lines])
+    return markdown([*header, "Published AA / WCA / BCA" if suite.grid else "Published"], lines)
 
 
 def claims_table(suite: Suite, results: Mapping[str, Result]) -> str:
-    """Each claim's paired gap on the unseen domains, and its verdict."""
+    """Each claim's gap and its verdict."""
     lines = []
     for claim in suite.claims:
         gap, verdict = None, "not run"
         if claim.better in results and claim.worse in results:
-            gap = comparison.paired_difference(results[claim.better], results[claim.worse], False)
-            seeds = [
-                [result for name, result in results.items() if name.split(".seed")[0] == config]
-                for config in (claim.better, claim.worse)
-            ]
-            verdict = comparison.verdict(gap, comparison.seed_spread(*seeds)) if gap else "unpaired"
-        lines.append([claim.text, f"`{claim.better}` − `{claim.worse}`", accuracy(gap), verdict])
-    return markdown(["Claim", "Rows", "Gap on unseen domains", "Verdict"], lines)
+            better, worse = (
+                [results[x] for x in sorted(results) if x.split(".seed")[0] == name]
+                for name in (claim.better, claim.worse)
+            )
+            gap = comparison.difference(better, worse, claim.measure)
+            spread = comparison.seed_spread(better, worse, measure=claim.measure)
+            verdict = comparison.verdict(gap, spread) if gap else "unpaired"
+        rows = f"`{claim.better}` − `{claim.worse}`"
+        lines.append([claim.text, rows, _MEASURES[claim.measure], accuracy(gap), verdict])
+    return markdown(["Claim", "Rows", "Measure", "Gap", "Verdict"], lines)

@@ -19,6 +19,7 @@ class Progress:
     """How far training has come.
 
     Attributes:
+        commit: of the code that took the last step, if that ran from a checkout.
         curve: one entry for each validation.
         totals: the count, summed loss and summed accuracy of the steps since the last one.
     """
@@ -28,6 +29,7 @@ class Progress:
     best_step: int = 0
     best_score: float = -1.0
     skipped_steps: int = 0
+    commit: str | None = None
     curve: list[dict[str, float]] = dataclasses.field(default_factory=list)
     totals: list[float] = dataclasses.field(default_factory=lambda: [0.0, 0.0, 0.0])
 

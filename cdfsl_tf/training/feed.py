@@ -1,5 +1,6 @@
 """Batches for the trainer, drawn in the background, many steps at a time."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,13 +22,15 @@ class Feed:
     """Numbers the tasks of a run and draws them: step s holds those from s × `tasks_per_step`.
 
     Args:
-        draw: maps task indices to nested arrays with a task to each entry of the first axis.
+        draw: maps the task indices of whole groups to nested arrays, along whose first axis the
+            groups follow one another.
     """
 
     def __init__(self, draw: Callable[[np.ndarray], Any], config: Config) -> None:
         self._draw, self._config = draw, config
-        task_bytes = sum(x.nbytes for x in tf.nest.flatten(draw(np.arange(1))))
-        step_bytes = task_bytes * config.tasks_per_step
+        fewest = len(config.shapes or ()) or 1  # One task of each shape.
+        sample_bytes = sum(x.nbytes for x in tf.nest.flatten(draw(np.arange(fewest))))
+        step_bytes = sample_bytes * config.tasks_per_step // fewest
         if step_bytes > MAX_STEP_BYTES:
             raise UserError(
                 f"One step would hold {step_bytes:,} bytes of images; the limit is "
@@ -37,13 +40,14 @@ class Feed:
         self._steps = 1
 
     def chunk(self, start: int, stop: int) -> tuple[Any, np.ndarray]:
-        """The batches and noise keys of these steps, as `[steps, groups, tasks, ...]`."""
+        """The batches and noise keys of these steps, as `[steps, groups, ...]`."""
         config = self._config
         indices = np.arange(start * config.tasks_per_step, stop * config.tasks_per_step)
         keys = Noise(indices, f"training noise {config.seed}").words(2).astype(np.uint32)
-        shape = (stop - start, config.groups_per_step, config.tasks_per_group)
+        shape = (stop - start, config.groups_per_step)
         return tf.nest.map_structure(
-            lambda x: x.reshape(*shape, *x.shape[1:]), (self._draw(indices), keys)
+            lambda x: x.reshape(*shape, len(x) // math.prod(shape), *x.shape[1:]),
+            (self._draw(indices), keys),
         )
 
     def chunks(self, start: int, stop: int) -> Iterator[tuple[Any, np.ndarray]]:

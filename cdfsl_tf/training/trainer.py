@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import auto as tqdm
 
+from cdfsl_tf import runtime
 from cdfsl_tf.config import Config
 from cdfsl_tf.learner import Learner
 from cdfsl_tf.training import checkpoints
@@ -159,7 +160,7 @@ class Trainer:
             )
         now = time.perf_counter()
         self.progress.seconds += now - self._saved_at
-        self._saved_at = now
+        self._saved_at, self.progress.commit = now, runtime.commit()
         optimizer = {variable.path: variable.numpy() for variable in self._optimizer.variables}
         checkpoint = checkpoints.Checkpoint(self.progress, weights, optimizer, self.best_weights)
         checkpoints.save(self._folder / "checkpoints", checkpoint)

@@ -26,7 +26,7 @@ from cdfsl_tf.benchmark.workloads import DRAWINGS, WORKLOADS, TrainingTimer, in_
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.training.step import group_update
 
-MAIN = ("protonet", "maml", "leo", "leo_frozen", "diva")
+MAIN = ("protonet", "maml", "leo", "leo_frozen", "diva", "arm_cml")
 # The convolutions of 120 images: forward, kernel gradient and, past the first, input gradient.
 PROTONET_GFLOP = 120 * 2 * 9 * 64 * (2 * 28**2 + 3 * 64 * (14**2 + 7**2 + 3**2)) / 1e9
 LIBRARIES = {"protonet": "easyfsl", "maml": "higher"}
@@ -59,13 +59,14 @@ def check_twin(peer, workload):
         # On random pixels, five full-size steps amplify rounding errors through the ReLUs' kinks.
         workload = workload.changed(options={**workload.config.options, "inner_rate": 0.003})
     model, size = workload.model(), workload.config.tasks_per_group
-    batch = model.batches(workload.sampler())(np.arange(size))
+    batch = workload.batches(model)(np.arange(size))
     keys = tf.constant(np.arange(2 * size, dtype=np.uint32).reshape(size, 2))
     values = [tf.constant(weight.numpy()) for weight in model.weights]
     update = tf.function(lambda batch: group_update(model, values, batch, keys, 1.0))(batch)
     arrays = {f"weight/{path}": x for path, x in model.weights_by_path().items()}
     for weight, gradient in zip(model.trainable_weights, update.gradients, strict=True):
         arrays[f"gradient/{weight.path}"] = gradient
+    batch = batch[0] if isinstance(batch, list) else batch  # The tasks of the only shape.
     arrays |= {f"batch/{name}": x for name, x in batch._asdict().items()}
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         np.savez(
@@ -90,6 +91,8 @@ def variants(config):
         return [{"channels_last": True}, {}, {"whole_step": True, "vmap": True}]
     both = itertools.product((True, False), repeat=2)
     layouts = [{"channels_last": a, "whole_step": b} for a, b in both]
+    if config.method in ("arm_cml", "ddml"):
+        return layouts[:3]
     if config.method == "diva":
         return [{**layout, "merged": True} for layout in layouts] + [layouts[0]]
     return layouts
@@ -104,7 +107,7 @@ def compare(name, python, rounds, seconds):
     precisions = {runtime.resolve_precision("auto"), "float32"}
     if workload.config.embedder:
         precisions = {"float32"}  # No convolutions, so nothing would be in bfloat16.
-    elif name not in MAIN:
+    elif name not in (*MAIN, "ddml"):
         precisions = {runtime.resolve_precision("auto")}
 
     def peer_timer(process, peer, variant):
@@ -119,6 +122,9 @@ def compare(name, python, rounds, seconds):
         chosen[precision] = min(options, key=lambda x: peer_timer(tuned, "twin", x)(seconds / 3))
         timers[f"ours {precision}"] = TrainingTimer(workload, precision)
         timers[f"twin {precision}"] = peer_timer(tuned, "twin", chosen[precision])
+        if name == "arm_cml":
+            shortcuts = {**chosen[precision], "merged": True}
+            timers[f"twin with our shortcuts, {precision}"] = peer_timer(tuned, "twin", shortcuts)
     if name in LIBRARIES:
         timers[LIBRARIES[name]] = peer_timer(Peer(python, {}), LIBRARIES[name], {})
         timers[f"{LIBRARIES[name]}, tuned allocator"] = peer_timer(tuned, LIBRARIES[name], {})
@@ -130,7 +136,8 @@ def compare(name, python, rounds, seconds):
 
 
 def main():
-    twinned = [name for name in WORKLOADS if name not in ("classifier", "film")]
+    methods = ("protonet", "maml", "leo", "diva", "arm_cml", "ddml")  # DDML races ARM-CML's twin.
+    twinned = [name for name, x in WORKLOADS.items() if x.config.method in methods]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("python", help="the Python of the peers' environment")
     parser.add_argument("--only", nargs="+", default=twinned, choices=twinned)

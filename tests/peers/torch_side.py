@@ -14,6 +14,8 @@ def make_twin(work, **variant):
     shape, way = work["image_shape"], work["way"]
     if work["method"] == "diva":
         return twins.Diva(work["classes"], work["domains"], **variant)
+    if work["method"] in ("arm_cml", "ddml"):
+        return twins.ArmCml(shape, work["classes"], **variant)
     if work["method"] == "leo":
         return twins.Leo(shape, way, frozen=work["embedder"] is not None)
     if work["method"] == "maml":
@@ -36,6 +38,7 @@ def draw(data, work, count):
         labels, drawings = (torch.randint(size, [count]) for size in data.shape[1:3])
         return {"images": data[domains, labels, drawings], "labels": labels, "domains": domains}
     way, shot, queries = work["way"], work["shot"], work["queries"]
+    shot = 0 if work["method"] in ("arm_cml", "ddml") else shot
     classes = torch.rand(count, data.shape[1]).topk(way).indices
     drawings = torch.rand(count, way, data.shape[2]).topk(shot + queries).indices
     examples = data[domains[:, None, None], classes[..., None], drawings]
@@ -105,6 +108,9 @@ class Replay:
 def compare_gradients(work, file):
     """How far the twin's loss and gradient are from ours, each relative to its size."""
     ours = {name: torch.from_numpy(x) for name, x in np.load(file).items()}
+    for key in [name for name in ours if name.endswith("/context_kernel")]:  # One kernel here.
+        joined = key.replace("context_kernel", "kernel")
+        ours[joined] = torch.cat([ours[joined], ours.pop(key)], 2)
     model = make_twin(work)
     paths = model.paths()
     assert {f"gradient/{path}" for path in paths} == {x for x in ours if x.startswith("gradient/")}

@@ -135,6 +135,44 @@ class Maml(nn.Module):
         return self.backbone.paths("backbone") | head
 
 
+class ArmCml(nn.Module):
+    """With `merged`, it convolves a task's mean and its context once, as we do."""
+
+    def __init__(self, shape, classes, merged=False):
+        super().__init__()
+        self.merged, self.channels = merged, shape[2]
+        self.context = ConvNet(shape[2], (64, 64), 5, 2)
+        self.last = nn.Conv2d(64, 12, 5, padding=2)
+        self.predictor = ConvNet(shape[2] + 12, (128, 128), 5, 0)
+        self.top, self.head = nn.Linear(128, 200), nn.Linear(200, classes)
+
+    def loss(self, batch, noise):
+        tasks = batch["query"].shape[:2]
+        x = hidden = batch["query"].flatten(0, 1)
+        for conv, norm in zip(self.context.convs, self.context.norms, strict=True):
+            hidden = F.relu(norm(conv(hidden)))
+        (first, second), norms = self.predictor.convs, self.predictor.norms
+        if self.merged:
+            maps = self.last(hidden.unflatten(0, tasks).mean(1))
+            own, added = first.weight.split([self.channels, 12], 1)
+            y = F.conv2d(x, own).unflatten(0, tasks) + F.conv2d(maps, added)[:, None]
+            y = y.flatten(0, 1)
+        else:
+            maps = self.last(hidden).unflatten(0, tasks).mean(1)
+            y = first(torch.cat([x.to(maps.dtype), maps.repeat_interleave(tasks[1], 0)], 1))
+        y = F.relu(F.max_pool2d(norms[0](y), 2))
+        y = F.relu(F.max_pool2d(norms[1](second(y)), 2))
+        with float32():
+            logits = self.head(F.relu(self.top(y.float().mean((2, 3)))))
+            return F.cross_entropy(logits, batch["query_labels"].flatten())
+
+    def paths(self):
+        paths = self.context.paths("context_net") | self.predictor.paths("backbone")
+        paths["context_net/last/kernel"] = self.last.weight, (2, 3, 1, 0)
+        paths["context_net/last/bias"] = self.last.bias, (0,)
+        return paths | linear_paths("backbone/top", self.top) | linear_paths("head", self.head)
+
+
 class Leo(nn.Module):
     """With the default settings, batched over tasks, and with our shortcut in the relation net."""
 

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 import cdfsl_tf
 from cdfsl_tf import models, run, runtime, workdir
+from cdfsl_tf.data import exams
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.evaluation import Evaluator
 from cdfsl_tf.methods import METHODS
@@ -20,6 +21,7 @@ from cdfsl_tf.training import checkpoints
 
 LEO = {"inner_steps": 2, "finetune_steps": 1, "dropout": 0.1}
 IMAGES = {"tasks_per_step": 16, "tasks_per_group": 8}
+GRID = {"shapes": ("2x1", "4x2"), "tasks_per_group": 2, "eval_images": 24}
 # What a method needs besides the defaults, and further variants of it.
 CASES = {name: {"method": name} for name in METHODS} | {
     "leo": {"method": "leo", "options": LEO, "tasks_per_group": 2},
@@ -27,6 +29,17 @@ CASES = {name: {"method": name} for name in METHODS} | {
     "classifier": {"method": "classifier", **IMAGES},
     "diva": {"method": "diva", **IMAGES},
     "film": {"method": "film", "embedder": "classifier", "options": LEO, "tasks_per_group": 2},
+    **{name: {"method": name, **GRID} for name in ("erm", "ddml", "mbb")},
+    "arm_cml": {"method": "arm_cml", "options": {"context_channels": 2}, **GRID},
+    "arm_bn": {"method": "arm_bn", "learning_rate": 1e-2},
+    "arm_ll": {"method": "arm_ll", "learning_rate": 1e-2, "tasks_per_step": 2},
+    "maml_global": {
+        "method": "maml_global",
+        "options": {"inner_steps": 1},
+        "tasks_per_step": 2,
+        "learning_rate": 1e-2,
+    },
+    "ddml_labelled": {"method": "ddml", "options": {"labelled": True}},
     "maml_first_order_transductive": {
         "method": "maml",
         "options": {"inner_steps": 1, "first_order": True, "query_moments": True},
@@ -37,7 +50,9 @@ CASES = {name: {"method": name} for name in METHODS} | {
 
 @pytest.fixture(scope="module", params=CASES)
 def trained(request, configure, tmp_path_factory):
-    config = configure(steps=60, pretrain_steps=60, learning_rate=3e-3, **CASES[request.param])
+    config = configure(
+        steps=60, pretrain_steps=60, **{"learning_rate": 3e-3, **CASES[request.param]}
+    )
     folder = tmp_path_factory.mktemp(request.param)
     result = cdfsl_tf.train(config, folder)
     return types.SimpleNamespace(
@@ -51,7 +66,8 @@ def task(toy, way=4, shot=1):
 
 
 def probabilities(model, support, labels, query):
-    state = model.adapt(Support(support, tf.one_hot(labels, labels.max() + 1)))
+    classes = model.blueprint.classes if model.dataset_classes else labels.max() + 1
+    state = model.adapt(Support(support, tf.one_hot(labels, classes)))
     return tf.nn.softmax(model.classify(state, query)).numpy()
 
 
@@ -66,7 +82,10 @@ def test_an_inductive_method_scores_a_query_the_same_alone_and_in_company(traine
     support, labels, query = task(toy)
     alone = probabilities(trained.model, support, labels, query[:1])
     together = probabilities(trained.model, support, labels, query)[:1]
-    assert np.allclose(alone, together, atol=1e-5) != trained.result["transductive"]
+    assert np.allclose(alone, together, atol=1e-5) != trained.model.transductive
+    assert trained.result["transductive"] == (
+        trained.model.transductive or trained.model.adapts_unlabelled
+    )
 
 
 def test_the_order_of_the_support_set_does_not_matter(trained, toy):
@@ -81,10 +100,10 @@ def test_the_order_of_the_support_set_does_not_matter(trained, toy):
 def test_evaluation_changes_no_variable_and_agrees_with_adapt_and_classify(trained, toy):
     model, images, shape = trained.model, toy.split("test"), TaskShape(4, 1, 2)
     before = model.weights_by_path()
-    scores = Evaluator(model, images, shape, ["faint"], 3)()
+    sampler = TaskSampler(images, shape, ["faint"], dataset_labels=model.dataset_classes)
+    scores = Evaluator(model, exams.random_tasks(sampler, 3))()
     np.testing.assert_equal(model.weights_by_path(), before)
 
-    sampler = TaskSampler(images, shape, ["faint"], dataset_labels=model.dataset_classes)
     tasks = sampler.rows(np.array([2, 5, 8]), np.full(3, 2)).gather(images.pixels)
     expected = [
         (probabilities(model, *fields).argmax(1) == answers).sum()

@@ -7,7 +7,9 @@ from cdfsl_tf.reports import comparison, probes
 
 
 def result(counts, digest="same"):
-    scores = Scores({"old": np.array([9, 9, 9]), "new": np.array(counts)}, 10, digest)
+    scores = Scores(
+        {"old": np.array([9, 9, 9]), "new": np.array(counts)}, {"old": 10, "new": 10}, digest
+    )
     return {**metrics.summarise(scores, seen=["old"]), "way": 5, "queries": 2}
 
 
