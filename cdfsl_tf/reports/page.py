@@ -9,6 +9,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import threadpoolctl
 from matplotlib.figure import Figure
 
 from cdfsl_tf import files, metrics, models, workdir
@@ -60,7 +61,8 @@ def write_report(paths: Sequence[Path], output: Path, **locations: str) -> Path:
         raise UserError(f"{page} exists and is not a report. Choose another --output.")
 
     # Names are users' text, in which a dollar sign is not mathematics.
-    with matplotlib.rc_context({"text.parse_math": False}):
+    # scikit-learn's threads spin while they wait, which takes minutes beside a training run.
+    with matplotlib.rc_context({"text.parse_math": False}), threadpoolctl.threadpool_limits(1):
         overview = {
             "curves": _picture(charts.learning_curves(results), output / "curves.png"),
             "domains": _picture(charts.accuracy_by_domain(results), output / "domains.png"),
