@@ -90,7 +90,7 @@ class Evaluator:
                 f"This model knows only its {method.blueprint.classes} training classes, and "
                 f"{images.info.name} has others. Change --dataset."
             )
-        self._method, self._exam, self.on_queries = method, exam, on_queries
+        self._method, self._exam, self._on_queries = method, exam, on_queries
         self._classes = len(images.info.class_names) if method.dataset_classes else exam.way
         self._graphs: dict[tuple[int, int], Callable] = {}
 
@@ -129,7 +129,7 @@ class Evaluator:
     def _inputs(self, cells: dict[str, Tasks]) -> tuple[np.ndarray, dict[str, Tasks]]:
         """The images or embeddings that the method is to read, and the tasks as rows of those."""
         images, method = self._exam.images, self._method
-        if self.on_queries or not (method.needs_labels or method.adapts_unlabelled):
+        if self._on_queries or not (method.needs_labels or method.adapts_unlabelled):
             cells = {
                 name: x._replace(support=x.query, support_labels=x.query_labels)
                 for name, x in cells.items()

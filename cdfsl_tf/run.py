@@ -140,8 +140,7 @@ def _train_embedder(
 
 
 def _evaluator(model: Method, dataset: Dataset, config: Config) -> Evaluator:
-    images = dataset.split(config.eval_split)
-    exam = exams.final(config, images, config.domains or images.domain_names, model.dataset_classes)
+    exam = exams.final(config, dataset.split(config.eval_split), model.dataset_classes)
     return Evaluator(model, exam, _on_queries(model, config))
 
 

@@ -53,8 +53,10 @@ class Toy(base.DomainBuilder):
 
 
 @pytest.fixture(scope="session")
-def data_dir(tmp_path_factory):
-    return str(tmp_path_factory.mktemp("data"))
+def data_dir(tmp_path_factory, worker_id):
+    """One for all of pytest's workers, so that each dataset is built once."""
+    root = tmp_path_factory.getbasetemp()
+    return str((root if worker_id == "master" else root.parent) / "data")
 
 
 @pytest.fixture(scope="session")
@@ -87,7 +89,7 @@ def configure(toy, data_dir):
 def real_data():
     """The folder of real source archives."""
     if not os.environ.get("CDFSL_TEST_DATA"):
-        pytest.skip("needs real data: set CDFSL_TEST_DATA to a folder holding omniglot/ and mnist/")
+        pytest.skip("needs real data: set CDFSL_TEST_DATA, as the README says")
     return Path(os.environ["CDFSL_TEST_DATA"]).resolve()
 
 

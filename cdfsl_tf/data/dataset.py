@@ -53,6 +53,8 @@ class Dataset:
     def _read(self, name: str) -> ImageSet:
         if not self._is_built():
             self._build()
+        if not self._builder.info.splits:  # Another process has built it since this one began.
+            self._builder.info.read_from_directory(self._builder.data_dir)
         return cache.open_split(self._builder, self.info, name)
 
     def _build(self) -> None:
@@ -61,7 +63,6 @@ class Dataset:
         lock = Path(self._builder.data_dir_root) / f".{self._builder.name}.lock"
         with filelock.FileLock(lock):
             if self._is_built():  # By another process, while this one waited.
-                self._builder.info.read_from_directory(self._builder.data_dir)
                 return
             download = tfds.download.DownloadConfig(manual_dir=self._manual_dir)
             print(f"Building {self.info.name} in {self._builder.data_dir}", file=sys.stderr)

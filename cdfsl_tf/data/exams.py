@@ -9,6 +9,7 @@ import numpy as np
 from cdfsl_tf.config import Config
 from cdfsl_tf.data.image_set import ImageSet
 from cdfsl_tf.data.tasks import Tasks, TaskSampler, TaskShape
+from cdfsl_tf.settings import check_names
 from tfds_builders.errors import UserError
 
 _VALIDATION_IMAGES = 50
@@ -35,8 +36,20 @@ def task_shapes(config: Config) -> list[TaskShape]:
     return grid or [TaskShape(config.way, config.shot, config.queries)]
 
 
-def final(config: Config, images: ImageSet, domains: Sequence[str], dataset_labels: bool) -> Exam:
-    samplers = _samplers(config, images, domains, dataset_labels)
+def scored_domains(config: Config, images: ImageSet) -> list[str]:
+    """The config's domains, as far as the split has images of them."""
+    check_names("domain", config.domains or (), images.info.domain_names)
+    domains = [x for x in images.domain_names if not config.domains or x in config.domains]
+    if not domains:
+        raise UserError(
+            f"The {images.split} split of {images.info.name} has none of these --domains. "
+            f"Add one, such as {images.domain_names[0]}."
+        )
+    return domains
+
+
+def final(config: Config, images: ImageSet, dataset_labels: bool) -> Exam:
+    samplers = _samplers(config, images, scored_domains(config, images), dataset_labels)
     foreign = config.support == "other_domain"
     if config.shapes:
         return grid(samplers, config.eval_images, config.eval_cells, foreign)

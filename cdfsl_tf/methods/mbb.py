@@ -3,7 +3,6 @@
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from cdfsl_tf.data.rounds import joined
@@ -33,34 +32,10 @@ class Hashed(keras.layers.Layer):
         return tf.concat([self.backbone(images, training=training), hashes], 1)
 
 
-class Lstm(keras.layers.Layer):
-    """`[T, length, D]` → the last output `[T, units]`. One fused operation reads the sequence."""
-
-    def __init__(self, size: int, units: int, rng: np.random.Generator) -> None:
-        super().__init__(name="lstm", dtype="float32")
-        self.units = units
-        # Columns are the input, forget, cell and output gates. The forget gate starts open.
-        self.kernel = self.add_weight((size + units, 4 * units), glorot(rng), name="kernel")
-        self.bias = self.add_weight((4 * units,), "zeros", name="bias")
-        self.bias.assign(np.repeat([0, 1, 0, 0], units))
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        start, no_peephole = tf.zeros([tf.shape(x)[0], self.units]), tf.zeros([self.units])
-        return tf.raw_ops.BlockLSTMV2(
-            seq_len_max=tf.shape(x, tf.int64)[1],
-            x=tf.transpose(x, [1, 0, 2]),
-            cs_prev=start,
-            h_prev=start,
-            w=self.kernel.value,
-            b=self.bias.value,
-            **dict.fromkeys(("wci", "wcf", "wco"), no_peephole),
-        ).h[-1]
-
-
 class Mbb(Erm):
     """The LSTM's last output gives a FiLM of the predictor's features and an offset of its logits.
 
-    `adapt` and `classify` accept leading task axes.
+    `adapt` and `classify` accept a leading axis of tasks.
     """
 
     needs_labels = True
@@ -68,7 +43,13 @@ class Mbb(Erm):
     def __init__(self, blueprint: Blueprint, options: Any) -> None:
         super().__init__(blueprint, options)
         self.hashed = Hashed(self.backbone)
-        self.lstm = Lstm(self.feature_size + blueprint.classes, _UNITS, blueprint.rng)
+        self.lstm = keras.layers.LSTM(
+            _UNITS,
+            kernel_initializer=glorot(blueprint.rng),
+            recurrent_initializer=glorot(blueprint.rng),
+            dtype="float32",
+            name="lstm",
+        )
         outputs = 2 * self.feature_size + blueprint.classes
         self.emit = keras.layers.Dense(
             outputs, kernel_initializer="zeros", dtype="float32", name="emit"
@@ -81,10 +62,8 @@ class Mbb(Erm):
 
     def adapt(self, support: Support) -> State:
         embeddings = self.embed(support.images)
-        examples, tasks = (
-            tf.concat([embeddings[..., :-1], support.labels], -1),
-            embeddings.shape.rank - 2,
-        )
+        examples = tf.concat([embeddings[..., :-1], support.labels], -1)
+        tasks = embeddings.shape.rank - 2
         examples = tf.gather(examples, tf.argsort(embeddings[..., -1]), batch_dims=tasks)
         last = self.lstm(examples)[:, None] if tasks else self.lstm(examples[None])
         parts = tf.split(self.emit(last), [self.feature_size] * 2 + [self.blueprint.classes], -1)

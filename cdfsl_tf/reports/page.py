@@ -92,7 +92,7 @@ def _details(
     record, model = workdir.read_record(folder), models.load(folder)
     config = dataclasses.replace(record.config, **locations)
     images = open_dataset(config).split(result["split"])
-    domains, shapes = config.domains or images.domain_names, exams.task_shapes(config)
+    domains, shapes = exams.scored_domains(config, images), exams.task_shapes(config)
     seen = {name: name in record.seen_domains for name in domains}
     shown = [*[x for x in seen if seen[x]][:1], *[x for x in seen if not seen[x]][:4]]
     largest = max(shapes, key=lambda shape: shape.way * shape.shot)

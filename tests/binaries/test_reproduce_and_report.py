@@ -71,3 +71,24 @@ def test_the_whole_suite(binary, tmp_path):
     ]
     assert len({result["tasks_digest"] for result in results}) == 1
     assert [result["oracle"] for result in results] == [False] * 4 + [True] * 6
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name, rows, archives",
+    [
+        ("ddml", ["rotated_mnist_ddml_labelled.other_domain", "affnist_maml"], "mnist"),
+        ("ddml", ["rotated_tiny_imagenet_c_ddml"], "tiny_imagenet"),
+        ("ddml_dimensions", ["dimensions5_data20"], "mnist"),
+    ],
+)
+def test_ddml_rows_on_real_data(binary, real_data, tmp_path, name, rows, archives):
+    assert any((real_data / archives).iterdir())  # Or they would be downloaded.
+    flags = [f"--suite={name}", f"--rows={','.join(rows)}", f"--manual_dir={real_data / archives}"]
+    done = binary("reproduce", *flags, "--steps=2", f"--workdir={tmp_path}")
+    assert done.returncode == 0, done.stderr
+    for row in rows:
+        result = json.loads((tmp_path / row / "metrics.json").read_text())
+        assert f"| {result['average']:.3f} ± " in done.stdout
+        assert (result["skipped_steps"], result["grid"]["cells"]) == (0, 2)
+        assert result["pretrained"] == (result["seen"] is None) == (archives == "tiny_imagenet")

@@ -93,8 +93,8 @@ def test_rotated_digits_are_the_sources_turned(sources):
         ("affnist", [50_000, 10_000, 10_000], 60),
     ],
 )
-def test_the_real_build_fills_every_cell(sources, real_data, tmp_path, name, originals, tested):
-    dataset = Dataset(name, str(tmp_path), str(real_data / "mnist"))
+def test_the_real_build_fills_every_cell(sources, real_data, data_dir, name, originals, tested):
+    dataset = Dataset(name, data_dir, str(real_data / "mnist"))
     splits = [dataset.split(x) for x in ("train", "validation", "test")]
     ids = [np.unique(x.source_ids, return_counts=True) for x in splits]
     assert [len(x) for x, _ in ids] == originals

@@ -145,10 +145,10 @@ def test_the_subset_refuses_other_images(members, tmp_path, monkeypatch):
 
 
 @pytest.mark.full
-def test_the_real_subset(real_data, tmp_path):
+def test_the_real_subset(real_data, data_dir, tmp_path):
     folder = real_data / "tiny_imagenet"
     assert (folder / "tiny-imagenet-200.zip").is_file()  # Or it would be downloaded.
     with pytest.raises(UserError, match="builds as rotated_tiny_imagenet_c_subset"):
         Dataset("rotated_tiny_imagenet_c", str(tmp_path), str(folder)).split("test")
-    ids = check_splits(Dataset("rotated_tiny_imagenet_c_subset", str(tmp_path), str(folder)))
+    ids = check_splits(Dataset("rotated_tiny_imagenet_c_subset", data_dir, str(folder)))
     assert list(map(len, ids)) == [31_594, 3400, 10_000]

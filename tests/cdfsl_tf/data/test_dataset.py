@@ -28,6 +28,12 @@ def test_a_damaged_cache_is_written_again(toy, tmp_path, name, damage):
         np.testing.assert_array_equal(getattr(mended, column), getattr(toy.split("test"), column))
 
 
+def test_a_dataset_that_another_run_builds_meanwhile_opens(toy, tmp_path):
+    late, early = (Dataset("toy", str(tmp_path)) for _ in range(2))
+    early.split("train")
+    np.testing.assert_array_equal(late.split("test").pixels, toy.split("test").pixels)
+
+
 def test_damaged_records_are_refused(toy, tmp_path):
     Dataset("toy", str(tmp_path)).split("train")
     (path,) = tmp_path.rglob("toy-test.tfrecord*")

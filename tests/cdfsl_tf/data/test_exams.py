@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
+from cdfsl_tf import Config, UserError
 from cdfsl_tf.data import exams
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 
@@ -69,3 +70,11 @@ def test_a_share_keeps_whole_source_images(cube):
     assert set(fifth) < set(half)
     assert set(np.unique(cube.source_ids[fifth], return_counts=True)[1]) == {2}
     assert len(fifth) / len(cube.labels) == pytest.approx(0.2, abs=0.04)
+
+
+def test_only_the_domains_that_a_split_has_are_scored(cube):
+    cube = dataclasses.replace(cube, domains=cube.domains % 2)
+    assert exams.scored_domains(Config(), cube) == ["0/0/0", "0/0/1"]
+    assert exams.scored_domains(Config(domains=("2/0/0", "0/0/1")), cube) == ["0/0/1"]
+    with pytest.raises(UserError, match="none of these --domains. Add one, such as 0/0/0"):
+        exams.scored_domains(Config(domains=("2/0/0",)), cube)

@@ -1,13 +1,11 @@
 """The methods of the DDML paper, against plain float64 versions of their definitions."""
 
-import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.methods.base import Support
-from cdfsl_tf.methods.mbb import Lstm
 
 GRID = {"shapes": ("2x1", "3x2"), "tasks_per_group": 2}
 
@@ -171,15 +169,6 @@ def test_a_large_support_set_gives_the_same_context_in_chunks(build, toy):
     support = Support(tf.constant(images.pixels), tf.one_hot(images.labels, 8))
     whole = tf.function(model.adapt, autograph=False)(support)
     np.testing.assert_allclose(model.adapt(support)["context"], whole["context"], atol=1e-5)
-
-
-def test_the_fused_lstm_is_keras_s():
-    rng = np.random.default_rng(0)
-    ours, stock = Lstm(3, 4, rng), keras.layers.LSTM(4)
-    x = rng.standard_normal((2, 6, 3), np.float32)
-    stock(x)
-    stock.set_weights([*np.split(ours.kernel.numpy(), [3]), ours.bias.numpy()])
-    np.testing.assert_allclose(ours(x), stock(x), atol=1e-5)
 
 
 def test_mbb_starts_as_the_predictor_and_then_reads_the_labels(build, toy):
