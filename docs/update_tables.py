@@ -13,17 +13,24 @@ from cdfsl_tf import metrics
 from cdfsl_tf.reports import tables
 from cdfsl_tf.reports.tables import accuracy, markdown
 from cdfsl_tf.suites import SUITES
+from cdfsl_tf.suites.suite import Suite
 
+THESIS = SUITES["thesis"]
 DOCS = Path(__file__).parent
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def result(name: str) -> dict[str, Any]:
+    return metrics.read(DOCS / "results" / f"{name}.json")
+
+
+def readings_in(name: str) -> dict[str, Any]:
+    """A file of timings or probes."""
     return json.loads((DOCS / "results" / f"{name}.json").read_text())
 
 
-def thesis() -> dict[str, Any]:
-    paths = {row.name: DOCS / f"results/thesis/{row.name}.json" for row in SUITES["thesis"].rows}
+def results_of(suite: Suite) -> dict[str, Any]:
+    paths = {row.name: DOCS / f"results/{suite.folder}/{row.name}.json" for row in suite.rows}
     return {name: metrics.read(path) for name, path in paths.items() if path.exists()}
 
 
@@ -42,7 +49,7 @@ def runs(*rows: tuple[str, str, str]) -> str:
 
 
 def by_domain() -> str:
-    results = thesis()
+    results = results_of(THESIS)
     domains = next(iter(results.values()))["domains"]
     lines = [
         [name if domains[name]["seen"] else f"**{name}**"]
@@ -55,7 +62,7 @@ def by_domain() -> str:
 def twins(main: bool) -> str:
     """The main workloads, whose twins' gradients are checked, or the other shapes."""
     lines = []
-    for name, entry in result("benchmark/peers")["workloads"].items():
+    for name, entry in readings_in("benchmark/peers")["workloads"].items():
         for precision in entry["twin_variant"] if ("twin_error" in entry) == main else ():
             ours, twin = (entry["ms_per_task"][f"{who} {precision}"] for who in ("ours", "twin"))
             lines.append(
@@ -66,7 +73,7 @@ def twins(main: bool) -> str:
 
 def libraries() -> str:
     lines = []
-    for name, entry in result("benchmark/peers")["workloads"].items():
+    for name, entry in readings_in("benchmark/peers")["workloads"].items():
         times = entry["ms_per_task"]
         for peer in [x for x in times if x.split()[0] not in ("ours", "twin", "arithmetic")]:
             ours, theirs = times["ours mixed_bfloat16"], times[peer]
@@ -77,7 +84,7 @@ def libraries() -> str:
 
 
 def arithmetic() -> str:
-    times = result("benchmark/peers")["workloads"]["protonet"]["ms_per_task"]
+    times = readings_in("benchmark/peers")["workloads"]["protonet"]["ms_per_task"]
     limit, ours = times["arithmetic float32"], times["ours float32"]
     line = [rounded(limit), rounded(ours), f"{limit / ours:.0%}"]
     return markdown(["Convolutions at the peak rate, ms", "Ours, ms", "Share of peak"], [line])
@@ -86,14 +93,14 @@ def arithmetic() -> str:
 def readings(pattern: str) -> str:
     lines = [
         [name, f"{x['value']:,.{0 if x['value'] >= 100 else 2}f} {x['unit']}"]
-        for name, x in result("benchmark/alone")["readings"].items()
+        for name, x in readings_in("benchmark/alone")["readings"].items()
         if re.search(pattern, name)
     ]
     return markdown(["What", "Measured"], lines)
 
 
 def serving() -> str:
-    values, methods = result("benchmark/serving")["readings"], ("protonet", "leo", "maml")
+    values, methods = readings_in("benchmark/serving")["readings"], ("protonet", "leo", "maml")
     calls = sorted(x.split(": ")[1] for x in values if re.match("leo: (SavedModel|Python)", x))
     lines = [
         [x, *(f"{values[f'{method}: {x}']['value']:.1f}" for method in methods)] for x in calls
@@ -111,8 +118,8 @@ TABLES: dict[str, Callable[[], str]] = {
         PROTONET,
         MAML,
     ),
-    "thesis": lambda: tables.suite_table(SUITES["thesis"], thesis()),
-    "claims": lambda: tables.claims_table(SUITES["thesis"], thesis()),
+    "thesis": lambda: tables.suite_table(THESIS, results_of(THESIS)),
+    "claims": lambda: tables.claims_table(THESIS, results_of(THESIS)),
     "domains": by_domain,
     "calibration": lambda: runs(
         PROTONET,

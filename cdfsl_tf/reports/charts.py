@@ -76,7 +76,7 @@ def accuracy_by_dimension(results: Mapping[str, Result]) -> Figure | None:
         ticks = range(0, len(names), -(-len(names) // 9))
         axes.set_xticks(ticks, [names[i] for i in ticks], rotation=35, ha="right")
         axes.set_title(title, size=10)
-        axes.set_ylim(np.clip(axes.get_ylim(), 0, 1))
+        axes.set_ylim(*np.clip(axes.get_ylim(), 0, 1))
         axes.grid(alpha=0.3)
     _legend(figure, [handles[i] for i in sorted(handles)], results)
     return figure
