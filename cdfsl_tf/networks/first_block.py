@@ -39,8 +39,8 @@ class FirstBlock(ConvBlock):
         scale, bias = self.affine(mean, variance)
         affines = [(scale, bias)]
         if film:  # It folds in too, with a matrix for each task.
-            gains, shifts = tf.unstack(1 + film[0]), tf.unstack(film[1])
-            affines = [(g * scale, g * bias + s) for g, s in zip(gains, shifts, strict=True)]
+            by_task = zip(*(tf.unstack(tf.cast(part, tf.float32)) for part in film), strict=True)
+            affines = [((1 + delta) * scale, (1 + delta) * bias + beta) for delta, beta in by_task]
 
         # A chunk's full-size values are pooled while they are still in the cache.
         area, pooled = math.prod(sides), []

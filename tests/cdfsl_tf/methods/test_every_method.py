@@ -11,12 +11,13 @@ import pytest
 import tensorflow as tf
 
 import cdfsl_tf
-from cdfsl_tf import models, run, runtime, workdir
+from cdfsl_tf import models, objectives, planning, run, runtime, workdir
 from cdfsl_tf.data import exams
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.evaluation import Evaluator
 from cdfsl_tf.methods import METHODS
 from cdfsl_tf.methods.base import Support
+from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.training import checkpoints
 
 LEO = {"inner_steps": 2, "finetune_steps": 1, "dropout": 0.1}
@@ -159,6 +160,19 @@ def test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_pa
     assert np.linalg.norm(one - two) < 1e-4 * np.linalg.norm(one)
     for path, value in steps[0].weights.items():
         np.testing.assert_allclose(steps[1].weights[path], value, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_bfloat16_gives_nearly_the_loss_of_float32(case, configure, toy):
+    record, losses = planning.plan(configure(**CASES[case]), toy.info), []
+    for precision in ("float32", "mixed_bfloat16"):
+        model = models.build(record, precision)
+        draw = objectives.method_objective(record, toy, model).draw
+        size = record.config.tasks_per_group
+        noise = TaskNoise(tf.ones([size, 2], tf.uint32))
+        batch = tf.nest.map_structure(tf.constant, draw(np.arange(size)))
+        losses.append(float(model.training_loss(batch, noise, 1.0).value))
+    assert losses[1] == pytest.approx(losses[0], rel=0.1)
 
 
 SERVE = """
