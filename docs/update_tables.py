@@ -71,6 +71,37 @@ def twins(main: bool) -> str:
     return markdown(["Workload", "Precision", "Ours, ms", "Twin, ms", "Speed-up"], lines)
 
 
+def arm() -> str:
+    lines = []
+    for name, entry in readings_in("benchmark/arm")["workloads"].items():
+        for precision in entry["twin_variant"]:
+            times = entry["ms_per_task"]
+            ours, twin = times[f"ours {precision}"], times[f"twin {precision}"]
+            quicker = times.get(f"twin with our shortcuts, {precision}")
+            ratios = [f"{twin / ours:.2f}×", f"{quicker / ours:.2f}×" if quicker else "–"]
+            lines.append([f"`{name}`", precision, rounded(ours), rounded(twin), *ratios])
+    header = ["Workload", "Precision", "Ours, ms", "ARM-CML twin, ms", "Speed-up"]
+    return markdown([*header, "If it has our shortcuts"], lines)
+
+
+def probes() -> str:
+    found = [readings_in(f"probes/{name}") for name in ("diva", "oracle_diva")]
+    lines = [
+        [latent, *(f"{x[latent][target]:.3f}" for x in found for target in ("class", "domain"))]
+        for latent in found[0]
+    ]
+    return markdown(["From", "DIVA: class", "domain", "Oracle DIVA: class", "domain"], lines)
+
+
+def diva_calibration() -> str:
+    lines = []
+    for angle, published in ((0, "about 0.93"), (30, "about 0.99")):
+        x = result(f"calibration/diva_{angle}")
+        scores = [f"{x['unseen']['accuracy']:.3f}", tables.minutes(x), published]
+        lines.append([f"`calibration/diva_{angle}`", f"{angle}°", *scores])
+    return markdown(["Config", "Unseen angle", "Accuracy there", "Minutes", "Published"], lines)
+
+
 def libraries() -> str:
     lines = []
     for name, entry in readings_in("benchmark/peers")["workloads"].items():
@@ -134,11 +165,14 @@ TABLES: dict[str, Callable[[], str]] = {
     "precision": lambda: runs(
         ("quickstart", "mixed_bfloat16", "–"), ("quickstart.float32", "float32", "–")
     ),
+    "probes": probes,
+    "diva_calibration": diva_calibration,
+    "arm": arm,
     "libraries": libraries,
     "arithmetic": arithmetic,
     "twins": lambda: twins(main=True),
     "shapes": lambda: twins(main=False),
-    "alone": lambda: readings("scoring|corruptions|launch|memory|(film|classifier): train"),
+    "alone": lambda: readings("scoring|corruptions|launch|memory|classifier: train"),
     "serving": serving,
 }
 
