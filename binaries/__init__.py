@@ -16,7 +16,7 @@ def _import_tensorflow_quietly() -> None:
     with open(os.devnull, "wb") as null:
         os.dup2(null.fileno(), 2)
     try:
-        importlib.import_module("tensorflow")
+        importlib.import_module("cdfsl_tf")
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
