@@ -95,11 +95,11 @@ def probes() -> str:
 
 def diva_calibration() -> str:
     lines = []
-    for angle, published in ((0, "about 0.93"), (30, "about 0.99")):
-        x = result(f"calibration/diva_{angle}")
-        scores = [f"{x['unseen']['accuracy']:.3f}", tables.minutes(x), published]
-        lines.append([f"`calibration/diva_{angle}`", f"{angle}°", *scores])
-    return markdown(["Config", "Unseen angle", "Accuracy there", "Minutes", "Published"], lines)
+    for name, angle, published in (("0", 0, 0.93), ("0.short", 0, 0.93), ("30", 30, 0.99)):
+        x = result(f"calibration/diva_{name}")
+        scores = [f"{x['unseen']['accuracy']:.3f}", tables.minutes(x), f"about {published}"]
+        lines.append([f"`calibration/diva_{angle}`", f"{x['steps']:,}", f"{angle}°", *scores])
+    return markdown(["Config", "Steps", "Unseen angle", "Accuracy", "Minutes", "Published"], lines)
 
 
 def libraries() -> str:
@@ -146,6 +146,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "headline": lambda: runs(
         QUICKSTART,
         ("thesis/meta_trained", "LEO, Corrupted-Omniglot", "0.95 / 0.76"),
+        ("thesis/diva", "LEO on a frozen DIVA, the same", "0.91 / 0.72"),
         PROTONET,
         MAML,
     ),

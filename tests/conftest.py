@@ -5,12 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cdfsl_tf  # Before TensorFlow, whose kernels it chooses.
+
+# isort: split
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
 
-import cdfsl_tf
 from cdfsl_tf import runtime
 from cdfsl_tf.data.dataset import Dataset
 from tfds_builders import BUILDERS, base
