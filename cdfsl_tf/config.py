@@ -39,6 +39,11 @@ class Config(Settings):
         "The splits in which each quarter turn of a character is a further class.",
         choices=("none", "train", "all"),
     )
+    redraw: tuple[str, ...] = setting(
+        (),
+        "Make training characters afresh from the clean ones, with any of: mirror, rotate, "
+        "stretch, shear, bend, pen, corrupt, compose.",
+    )
     train_share: float = setting(
         1.0, "Share of the training split's source images to train on.", low=0.001, high=1
     )
@@ -78,7 +83,8 @@ class Config(Settings):
     )
 
     steps: int = setting(1000, "Training steps.", low=1, high=10**9, free_on_resume=True)
-    learning_rate: float = setting(1e-3, "Adam's peak rate.", low=0, high=10**6)
+    optimizer: str = setting("adam", "What updates the weights.", choices=("adam", "muon"))
+    learning_rate: float = setting(1e-3, "The optimiser's peak rate.", low=0, high=10**6)
     weight_decay: float = setting(
         0.0, "Decoupled decay of kernels and matrices, as in AdamW.", low=0, high=100
     )

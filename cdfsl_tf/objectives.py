@@ -9,6 +9,7 @@ import numpy as np
 from cdfsl_tf.data import exams
 from cdfsl_tf.data.dataset import Dataset
 from cdfsl_tf.data.image_set import ImageSet
+from cdfsl_tf.data.redrawing import Redrawer
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.evaluation import Embedder, Evaluator
 from cdfsl_tf.methods.base import Method
@@ -81,6 +82,10 @@ def samplers(record: Record, images: ImageSet, model: Method) -> list[TaskSample
     if config.train_share < 1:
         images = dataclasses.replace(images, share=config.train_share)
     domains = record.trained_domains
+    if config.redraw:
+        if model.dataset_classes or record.embedder:
+            raise UserError("--redraw is for few-shot methods with no --embedder. Leave it out.")
+        return [Redrawer(images, shapes[0], domains, config.seed, config.redraw)]
     return [TaskSampler(images, x, domains, config.seed, model.dataset_classes) for x in shapes]
 
 

@@ -3,6 +3,7 @@
 from cdfsl_tf.methods.arm_cml import ArmCml
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
+from cdfsl_tf.methods.cosine import Cosine
 from cdfsl_tf.methods.ddml import Ddml
 from cdfsl_tf.methods.diva import Diva
 from cdfsl_tf.methods.erm import Erm
@@ -18,6 +19,7 @@ METHODS: dict[str, type[Method]] = {
     "arm_cml": ArmCml,
     "arm_ll": ArmLl,
     "classifier": Classifier,
+    "cosine": Cosine,
     "ddml": Ddml,
     "diva": Diva,
     "erm": Erm,

@@ -9,7 +9,8 @@ import numpy as np
 from cdfsl_tf.networks.block import ConvBlock, glorot
 from cdfsl_tf.networks.convnet import ConvNet
 from cdfsl_tf.networks.first_block import FirstBlock
-from cdfsl_tf.networks.resnet import RESNETS, ResNet
+from cdfsl_tf.networks.framing import FramedNet
+from cdfsl_tf.networks.resnet import RESNETS, Residual, ResNet
 
 
 def dense(
@@ -64,11 +65,30 @@ def arm_predictor(rng: np.random.Generator, momentum: float, name: str) -> ConvN
     return ConvNet(blocks, name, average=True, top=dense(200, rng, "top", activation="relu"))
 
 
+def stroke_net(rng: np.random.Generator, momentum: float, name: str) -> ConvNet:
+    """A small residual network for drawings, which it frames first. D is 192."""
+    block = functools.partial(ConvBlock, size=3, rng=rng, pool=False, momentum=momentum)
+
+    def residual(filters: int, name: str) -> Residual:
+        path = [block(filters, name="first"), block(filters, relu=False, name="second")]
+        return Residual(path, None, name)
+
+    blocks = [
+        FirstBlock(32, 5, rng, momentum=momentum, name="block0"),
+        block(96, pool=True, name="block1"),
+        residual(96, "block2"),
+        block(160, stride=2, name="block3"),
+        residual(160, "block4"),
+    ]
+    return FramedNet(blocks, name, top=dense(192, rng, "top", bias=False))
+
+
 BACKBONES: dict[str, Callable[[np.random.Generator, float, str], ConvNet]] = {
     "conv4": conv4,
     "conv4_strided": conv4_strided,
     "diva_conv": diva_conv,
     "diva_encoder": diva_encoder,
     "arm_predictor": arm_predictor,
+    "stroke_net": stroke_net,
     **{kind: functools.partial(ResNet, kind) for kind in RESNETS},
 }

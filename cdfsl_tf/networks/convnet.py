@@ -32,6 +32,10 @@ class ConvNet(keras.layers.Layer):
         """Gives the first block further input channels. Call it before the network is built."""
         self.blocks[0].accept_context(channels, glorot(rng))
 
+    def scaled(self, images: tf.Tensor) -> tf.Tensor:
+        """What the first block reads."""
+        return tf.cast(images, tf.float32) / 255
+
     def call(
         self,
         images: tf.Tensor,
@@ -42,7 +46,7 @@ class ConvNet(keras.layers.Layer):
         """`films` has an entry for each block. At inference, all the images are of one task."""
 
         def forward(images: tf.Tensor) -> tf.Tensor:
-            x = tf.cast(images, tf.float32) / 255
+            x = self.scaled(images)
             for i, block in enumerate(self.blocks):
                 inputs = {"context": context} if context and i == 0 else {}
                 x = block(x, training=training, film=films[i] if films else None, **inputs)

@@ -10,17 +10,8 @@ import tensorflow as tf
 from cdfsl_tf import runtime
 from cdfsl_tf.learner import Learner, Loss
 from cdfsl_tf.noise import TaskNoise
+from cdfsl_tf.training.optimizers import Adam
 from tfds_builders.errors import UserError
-
-
-class Adam(keras.optimizers.Adam):
-    """Adam for gradients that are already summed over replicas.
-
-    Keras would sum them itself, but only after the point at which they must be clipped.
-    """
-
-    def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
-        return grads_and_vars
 
 
 class Update(NamedTuple):

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 from tqdm import auto as tqdm
@@ -20,12 +19,11 @@ from cdfsl_tf.config import Config
 from cdfsl_tf.learner import Learner
 from cdfsl_tf.training import checkpoints
 from cdfsl_tf.training.feed import Feed
-from cdfsl_tf.training.step import Adam, Stepper
+from cdfsl_tf.training.optimizers import make_optimizer
+from cdfsl_tf.training.step import Stepper
 from tfds_builders.errors import UserError
 
 _CHECKPOINT_SECONDS = 60
-_WARM_UP_SHARE = 0.02
-_FINAL_RATE_SHARE = 0.01
 _DIVERGENCE_WINDOW = 20
 
 
@@ -63,11 +61,7 @@ class Trainer:
         self._validate_every = -(-schedule_steps // config.validations)
         model = objective.model
         with strategy.scope():
-            rate, decay = _learning_rate(config, schedule_steps), config.weight_decay or None
-            self._optimizer = Adam(rate, weight_decay=decay, name="adam")
-            vectors = [weight for weight in model.trainable_weights if weight.ndim < 2]
-            self._optimizer.exclude_from_weight_decay(vectors)
-            self._optimizer.build(model.trainable_weights)
+            self._optimizer = make_optimizer(config, schedule_steps, model.trainable_weights)
         self._feed = Feed(objective.draw, config)
         self._stepper = Stepper(
             model, self._optimizer, strategy, config.groups_per_step, schedule_steps
@@ -164,19 +158,6 @@ class Trainer:
         optimizer = {variable.path: variable.numpy() for variable in self._optimizer.variables}
         checkpoint = checkpoints.Checkpoint(self.progress, weights, optimizer, self.best_weights)
         checkpoints.save(self._folder / "checkpoints", checkpoint)
-
-
-def _learning_rate(config: Config, schedule_steps: int) -> Any:
-    if config.schedule == "constant":
-        return float(config.learning_rate)
-    warm_up = int(_WARM_UP_SHARE * schedule_steps)
-    return keras.optimizers.schedules.CosineDecay(
-        initial_learning_rate=config.learning_rate / (warm_up + 1),
-        warmup_target=config.learning_rate,
-        warmup_steps=warm_up,
-        decay_steps=schedule_steps - warm_up,
-        alpha=_FINAL_RATE_SHARE,
-    )
 
 
 @contextlib.contextmanager
