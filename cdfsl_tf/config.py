@@ -42,7 +42,7 @@ class Config(Settings):
     redraw: tuple[str, ...] = setting(
         (),
         "Make training characters afresh from the clean ones, with any of: mirror, rotate, "
-        "stretch, shear, bend, pen, corrupt, compose.",
+        "stretch, shear, bend, crop, pen, corrupt, compose.",
     )
     train_share: float = setting(
         1.0, "Share of the training split's source images to train on.", low=0.001, high=1

@@ -12,7 +12,7 @@ from tfds_builders import corruptions
 from tfds_builders.errors import UserError
 from tfds_builders.noise import Noise
 
-STEPS = ("mirror", "rotate", "stretch", "shear", "bend", "pen", "corrupt", "compose")
+STEPS = ("mirror", "rotate", "stretch", "shear", "bend", "crop", "pen", "corrupt", "compose")
 _CHUNK = 512
 _SIZE = corruptions.SIZE
 # Each pixel's place from the centre, and its weights on a 4×4 grid of control points.
@@ -23,7 +23,7 @@ _CONTROLS = ndimage.zoom(np.eye(16, dtype=np.float32).reshape(16, 4, 4), (1, 7, 
 class Redrawer(TaskSampler):
     """Draws tasks of clean characters, and puts them through those of `STEPS` that are given.
 
-    `mirror` gives each class of a task one of its eight turns and reflections. The next five
+    `mirror` gives each class of a task one of its eight turns and reflections. The next six
     change each image a little. `corrupt` puts each image in one of `domains`, and `compose` puts
     some through a second. A task is still a pure function of (seed, split, index).
     """
@@ -88,7 +88,15 @@ def _distorted(images: np.ndarray, noise: Noise, steps: Collection[str]) -> np.n
     linear = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle) + slant, np.cos(angle)], 1)
     linear = linear.reshape(-1, 2, 2) * np.exp(amount("stretch", 0.07, 2, 1))
     places = linear.reshape(-1, 2) @ _PLACES + amount("bend", 0.6, 32).reshape(-1, 16) @ _CONTROLS
-    x = _sampled(images, places.reshape(len(images), 2, -1) + np.float32((_SIZE - 1) / 2))
+    places = places.reshape(len(images), 2, -1)
+
+    # One in eight is cropped close to its ink, as users' files often are.
+    cropped, fill = noise.uniform() < 0.125 * ("crop" in steps), 0.8 + 0.2 * noise.uniform(1, 1)
+    inked = np.stack([images[cropped].max(axis) > 64 for axis in (2, 1)], 1)
+    before, after = (x.argmax(2, keepdims=True) for x in (inked, inked[..., ::-1]))
+    span = (_SIZE - before - after).max(1, keepdims=True)
+    places[cropped] = places[cropped] * span / (_SIZE * fill[cropped]) + (before - after) / 2
+    x = _sampled(images, places + np.float32((_SIZE - 1) / 2))
 
     # A broader pen spreads the ink. A finer one keeps only the middle of each stroke.
     pen = np.clip(amount("pen", 0.35, 1, 1), -0.6, 1)
