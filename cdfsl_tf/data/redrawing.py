@@ -84,7 +84,7 @@ def _distorted(images: np.ndarray, noise: Noise, steps: Collection[str]) -> np.n
     def amount(step: str, deviation: float, *shape: int) -> np.ndarray:
         return noise.normal(*shape) * np.float32(deviation * (step in steps))
 
-    angle, slant = amount("rotate", 0.07), amount("shear", 0.07)
+    angle, slant = amount("rotate", 0.13), amount("shear", 0.1)
     linear = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle) + slant, np.cos(angle)], 1)
     linear = linear.reshape(-1, 2, 2) * np.exp(amount("stretch", 0.07, 2, 1))
     places = linear.reshape(-1, 2) @ _PLACES + amount("bend", 0.6, 32).reshape(-1, 16) @ _CONTROLS
