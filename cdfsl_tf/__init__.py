@@ -16,7 +16,8 @@ if platform.machine() in ("x86_64", "AMD64"):
 from cdfsl_tf.config import Config
 from cdfsl_tf.methods.base import Support
 from cdfsl_tf.models import load
+from cdfsl_tf.prediction.predictor import Prediction, Predictor
 from cdfsl_tf.run import evaluate, train
 from tfds_builders.errors import UserError
 
-__all__ = ["Config", "Support", "UserError", "evaluate", "load", "train"]
+__all__ = ["Config", "Prediction", "Predictor", "Support", "UserError", "evaluate", "load", "train"]

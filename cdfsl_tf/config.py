@@ -24,6 +24,28 @@ class Config(Settings):
     manual_dir: str | None = setting(
         None, "A folder of source archives, used instead of downloading.", free_on_resume=True
     )
+    image_dir: str | None = setting(
+        None, "For domain_folder: a class/image or domain/class/image tree.", free_on_resume=True
+    )
+    manifest: str | None = setting(
+        None, "Or a CSV file of path, label and a column for each dimension.", free_on_resume=True
+    )
+    levels: tuple[str, ...] | None = setting(
+        None, "What each level of the tree is: class, skip, or a dimension's name."
+    )
+    image_size: int | None = setting(
+        None, "The side to which your images are resized; 64 by default.", low=16, high=512
+    )
+    grey: bool = setting(False, "Read your images in grey.")
+    corruptions: str = setting(
+        "none",
+        "Corruptions to apply to your images, as further domains.",
+        choices=("none", "characters", "photos"),
+    )
+    split_by: str = setting(
+        "auto", "What your validation and test sets hold out.", choices=("auto", "class", "image")
+    )
+    split_seed: int = setting(0, "Seeds those splits.", low=0, high=2**32)
     fold: int = setting(0, "Which of the dataset's sets of domains to hold out.", low=0, high=999)
     domains: tuple[str, ...] | None = setting(None, "Use only these domains; all by default.")
     unseen_domains: tuple[str, ...] | None = setting(
@@ -74,6 +96,7 @@ class Config(Settings):
     train_queries: int | None = setting(
         None, "--queries for training tasks alone.", low=1, high=1000
     )
+    shrink_tasks: bool = setting(False, "Lower the way and queries to what the data can fill.")
     shapes: tuple[str, ...] | None = setting(
         None, "Ways x shots, as in 5x1,10x5, instead of those five: a further domain dimension."
     )

@@ -2,15 +2,17 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cdfsl_tf import models, runtime, workdir
 from cdfsl_tf.config import Config
-from cdfsl_tf.data.dataset import split_domains
+from cdfsl_tf.data.dataset import Dataset, open_dataset, split_domains
 from cdfsl_tf.data.image_set import DatasetInfo
 from cdfsl_tf.data.rounds import SHAPE
 from cdfsl_tf.methods import METHODS
+from cdfsl_tf.settings import check_names
 from cdfsl_tf.workdir import Record
 from tfds_builders.errors import UserError
 
@@ -29,15 +31,46 @@ _SHARED_SETTINGS = (
 )
 
 
+def prepare(config: Config) -> tuple[Config, Dataset]:
+    """The config's dataset, and the config with what depends on that settled."""
+    check_names("method", [config.method], METHODS)
+    own_classes = config.dataset == "domain_folder" and METHODS[config.method].dataset_classes
+    if own_classes and config.split_by == "auto":
+        config = dataclasses.replace(config, split_by="image")
+    dataset = open_dataset(config)
+    return _shrunk(config, dataset) if config.shrink_tasks else config, dataset
+
+
+def _shrunk(config: Config, dataset: Dataset) -> Config:
+    def most(*splits: str) -> tuple[int, int]:
+        """The largest way and number of queries that every domain of these splits can fill."""
+        sizes = np.concatenate([dataset.split(name).cells.sizes for name in splits])
+        classes = np.count_nonzero(sizes, 1)
+        way, images = classes[classes > 0].min(), sizes[sizes > 0].min()
+        return max(2, int(way)), max(1, int(images) - config.shot)
+
+    (way, queries), (train_way, train_queries) = most("validation", "test"), most("train")
+    train_way = min(train_way, config.train_way or config.way)
+    return dataclasses.replace(
+        config,
+        way=min(way, train_way, config.way),
+        queries=min(queries, config.queries),
+        train_way=train_way,
+        train_queries=min(train_queries, config.train_queries or config.queries),
+    )
+
+
 def plan(config: Config, info: DatasetInfo, stored: Record | None = None) -> Record:
     """The record of a run on this dataset. `auto` keeps the precision of a `stored` run."""
     precision = stored.config.precision if stored and config.precision == "auto" else None
-    config = dataclasses.replace(
-        config,
-        precision=precision or runtime.resolve_precision(config.precision),
-        # So that the run can be scored again from any folder.
-        data_dir=config.data_dir and str(Path(config.data_dir).expanduser().absolute()),
-    )
+    # Absolute, so that the run can be scored again from any folder.
+    paths: dict[str, Any] = {
+        name: str(Path(path).expanduser().absolute())
+        for name in ("data_dir", "image_dir", "manifest")
+        if (path := getattr(config, name))
+    }
+    precision = precision or runtime.resolve_precision(config.precision)
+    config = dataclasses.replace(config, precision=precision, **paths)
     if config.embedder_dir:
         return _plan_on_reused_embedder(config, info, embedder_folder(config.embedder_dir))
     config = models.with_defaults(config)
@@ -86,6 +119,7 @@ def _record(config: Config, info: DatasetInfo, embedder: Record | None) -> Recor
         domains=len(info.domain_names),
         schedule_steps=config.steps,
         embedder=embedder,
+        class_names=info.class_names if dataset_classes else (),
         dimensions=(*dimensions, SHAPE) if len(config.shapes or ()) > 1 else tuple(dimensions),
     )
 

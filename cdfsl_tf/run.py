@@ -15,10 +15,11 @@ from cdfsl_tf.data.dataset import Dataset, open_dataset
 from cdfsl_tf.data.image_set import DatasetInfo
 from cdfsl_tf.data.rounds import SHAPE
 from cdfsl_tf.evaluation import Evaluator, Scores
-from cdfsl_tf.export import export
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
-from cdfsl_tf.networks import resnet
+from cdfsl_tf.networks import hub
+from cdfsl_tf.prediction.export import export
+from cdfsl_tf.prediction.served import Served
 from cdfsl_tf.settings import check_names
 from cdfsl_tf.training import checkpoints
 from cdfsl_tf.training.trainer import Trainer
@@ -26,8 +27,10 @@ from cdfsl_tf.training.trainer import Trainer
 # What sizes the final score without `shapes`, and with.
 TASK_SETTINGS = ("way", "shot", "queries", "eval_tasks")
 GRID_SETTINGS = ("shapes", "eval_images", "eval_cells")
+_SOURCE = ("dataset", "image_dir", "manifest")
 RESCORING_SETTINGS = (
     *("dataset", "data_dir", "manual_dir", "domains", "quarter_turns", "eval_split", "support"),
+    *("image_dir", "manifest", "levels"),
     *TASK_SETTINGS,
     *GRID_SETTINGS,
 )
@@ -43,14 +46,14 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """
     folder = Path(folder).expanduser()
     runtime.share_cores(planning.side_by_side(config))
-    dataset = open_dataset(config)
+    config, dataset = planning.prepare(config)
     record = planning.plan(config, dataset.info, workdir.started_record(folder))
     strategy = runtime.make_strategy(config.strategy)
     # Whatever can be refused is refused here, before any training.
     final = models.build(record)
     objectives.check(record, dataset, final)
     if record.pretrained and not workdir.started_record(folder):
-        resnet.check_installed()
+        hub.check_installed()
     evaluator = _evaluator(final, dataset, config)
 
     with workdir.locked(folder):
@@ -68,7 +71,7 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
         trainer = make_trainer(record, dataset, strategy, folder)
         trainer.run(config.steps)
         final.assign_by_path(trainer.best_weights)
-        export(final, folder / "saved_model")
+        export(Served.of(final, record.class_names), folder / "saved_model")
         scores = evaluator(progress_bar=True)
         result = _result(folder, record.config, dataset.info, final, scores)
         files.write_json(folder / "metrics.json", result)
@@ -101,10 +104,25 @@ def evaluate(folder: str | os.PathLike[str], **changes: Any) -> dict[str, Any]:
     check_names("setting", changes, RESCORING_SETTINGS)
     if changes.keys() & TASK_SETTINGS:
         changes = {"shapes": None, **changes}
-    config = dataclasses.replace(workdir.read_record(folder).config, **changes)
-    dataset, model = open_dataset(config), models.load(folder)
+    record = workdir.read_record(folder)
+    config = dataclasses.replace(record.config, **_with_source(record, changes))
+    same_source = all(getattr(config, x) == getattr(record.config, x) for x in _SOURCE)
+    dataset = open_dataset(config, record.dataset if same_source else None)
+    model = models.load(folder)
     scores = _evaluator(model, dataset, config)(progress_bar=True)
     return _result(folder, config, dataset.info, model, scores)
+
+
+def _with_source(record: workdir.Record, changes: dict[str, Any]) -> dict[str, Any]:
+    """Another dataset replaces all that described the run's own, and is read at its size."""
+    paths = {x: os.path.abspath(changes[x]) for x in ("image_dir", "manifest") if changes.get(x)}
+    if paths:
+        size, _, channels = record.image_shape
+        own = {"dataset": "domain_folder", "image_size": size, "grey": channels == 1}
+        return {"image_dir": None, "manifest": None, **own, **changes, **paths}
+    if changes.get("dataset", "domain_folder") != "domain_folder":
+        return {"image_dir": None, "manifest": None, "corruptions": "none", **changes}
+    return changes
 
 
 def make_trainer(

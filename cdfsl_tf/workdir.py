@@ -15,8 +15,8 @@ from cdfsl_tf.networks.resnet import RESNETS
 from cdfsl_tf.training import checkpoints
 from tfds_builders.errors import UserError
 
-# Format 2 only adds settings and fields, whose defaults are what format 1 meant.
-FORMAT_VERSION = 2
+# Formats 2 and 3 only add settings and fields, whose defaults are what the earlier ones meant.
+FORMAT_VERSION = 3
 _OUTPUTS = ("embedder", "head", "checkpoints", "tensorboard", "saved_model", "metrics.json")
 
 
@@ -34,6 +34,7 @@ class Record:
         schedule_steps: `steps` at the first launch.
         embedder: the record of the pre-trained stage, if there is one.
         dimensions: the domain dimensions along which its training tasks differ.
+        class_names: the dataset's, if the model answers in them. Formats 1 and 2 have none.
     """
 
     config: Config
@@ -46,6 +47,7 @@ class Record:
     schedule_steps: int
     embedder: "Record | None" = None
     dimensions: tuple[str, ...] = ()
+    class_names: tuple[str, ...] = ()
 
     @property
     def pretrained(self) -> bool:
@@ -78,6 +80,11 @@ def read_record(folder: Path) -> Record:
     path = folder / "run.json"
     if not path.is_file():
         raise UserError(f"{folder} is not a work directory: it has no run.json.")
+    return parse_record(path.read_bytes(), path)
+
+
+def parse_record(text: bytes, path: Path) -> Record:
+    """The record in the `text` of the file `path`."""
 
     def with_tuples(entries: dict[str, Any]) -> dict[str, Any]:
         return {key: tuple(x) if isinstance(x, list) else x for key, x in entries.items()}
@@ -87,9 +94,9 @@ def read_record(folder: Path) -> Record:
         return Record(**{**entries, "config": Config(**entries["config"]), "embedder": embedder})
 
     try:
-        stored = json.loads(path.read_bytes(), object_hook=with_tuples)
+        stored = json.loads(text, object_hook=with_tuples)
         if (version := stored.pop("format_version")) > FORMAT_VERSION:
-            raise UserError(f"{folder} has format {version}, from a later cdfsl-tf. Upgrade it.")
+            raise UserError(f"{path} has format {version}, from a later cdfsl-tf. Upgrade it.")
         return record(stored)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is damaged ({error}). Restore it or train afresh.") from error

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
+from PIL import Image
 
 from cdfsl_tf import runtime
 from cdfsl_tf.data.dataset import Dataset
@@ -120,3 +121,22 @@ def binary(data_dir):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def draw_tree():
+    """Writes noisy 24×24 patterns as `folder/[domain/]class/number.png`, and returns the folder."""
+
+    def draw(folder, classes=("ash", "oak", "yew"), domains=("",), count=8, seed=0):
+        patterns = np.random.default_rng(0).random((len(classes), 4, 4)) < 0.5
+        rng = np.random.default_rng(seed + 1)
+        for shade, domain in enumerate(domains):
+            for name, pattern in zip(classes, patterns, strict=True):
+                (folder / domain / name).mkdir(parents=True)
+                for number in range(count):
+                    x = 120 * np.kron(pattern, np.ones((6, 6))) + 60 * rng.random((24, 24))
+                    image = Image.fromarray((x + 20 * shade).astype(np.uint8))
+                    image.save(folder / domain / name / f"{number}.png")
+        return folder
+
+    return draw

@@ -14,6 +14,7 @@ from tfds_builders.base import DomainBuilder
 from tfds_builders.corrupted_glyphs import corrupted_glyphs_dataset_builder
 from tfds_builders.corrupted_omniglot import corrupted_omniglot_dataset_builder
 from tfds_builders.diva_rotated_mnist import diva_rotated_mnist_dataset_builder
+from tfds_builders.domain_folder import domain_folder_dataset_builder
 from tfds_builders.rotated_mnist import rotated_mnist_dataset_builder
 from tfds_builders.rotated_tiny_imagenet_c import rotated_tiny_imagenet_c_dataset_builder
 from tfds_builders.rotated_tiny_imagenet_c_subset import (
@@ -34,5 +35,6 @@ BUILDERS: dict[str, type[DomainBuilder]] = {
         affnist_dataset_builder.Builder,
         rotated_tiny_imagenet_c_dataset_builder.Builder,
         rotated_tiny_imagenet_c_subset_dataset_builder.Builder,
+        domain_folder_dataset_builder.Builder,
     )
 }

@@ -52,6 +52,10 @@ class DomainBuilder(dataset_builder.FileReaderBuilder):
         """`FOLDS`, unless they depend on the builder's config."""
         return self.FOLDS
 
+    def filled_domains(self) -> frozenset[str] | None:
+        """The names of the domains that have images, if some of the grid may have none."""
+        return None
+
     @abc.abstractmethod
     def _splits(self, sources: Mapping[str, archives.Source]) -> Mapping[str, Split]:
         """The splits by name, given the archives listed in `checksums.tsv` by file name."""

@@ -19,8 +19,9 @@ from cdfsl_tf.data import exams
 from cdfsl_tf.data.dataset import Dataset
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.evaluation import Evaluator
-from cdfsl_tf.export import export
 from cdfsl_tf.methods.base import Support
+from cdfsl_tf.prediction.export import export
+from cdfsl_tf.prediction.served import Served
 from tfds_builders import corruptions
 from tfds_builders.errors import UserError
 
@@ -67,7 +68,7 @@ def serving() -> list[Reading]:
     for name in ("protonet", "leo", "maml"):
         model = models.for_inference(WORKLOADS[name].changed(options={}).model())
         with tempfile.TemporaryDirectory() as folder:
-            export(model, Path(folder, "model"))
+            export(Served.of(model), Path(folder, "model"))
             loaded = tf.saved_model.load(str(Path(folder, "model")))
         adapt, classify = loaded.signatures["adapt"], loaded.signatures["classify"]
         inputs = {"support_images": support, "support_labels": labels}

@@ -10,10 +10,11 @@ import filelock
 import tensorflow_datasets as tfds
 
 from cdfsl_tf.config import Config
-from cdfsl_tf.data import cache, turns
+from cdfsl_tf.data import cache, own_images, turns
 from cdfsl_tf.data.image_set import DatasetInfo, ImageSet
 from cdfsl_tf.settings import check_names
 from tfds_builders import BUILDERS
+from tfds_builders.domain_folder.collection import Collection
 from tfds_builders.errors import UserError
 
 
@@ -23,15 +24,23 @@ class Dataset:
     >>> test = Dataset("corrupted_glyphs").split("test")
     """
 
-    def __init__(self, name: str, data_dir: str | None = None, manual_dir: str | None = None):
+    def __init__(
+        self,
+        name: str,
+        data_dir: str | None = None,
+        manual_dir: str | None = None,
+        collection: Collection | None = None,
+    ) -> None:
         family, _, variant = name.partition("/")
         check_names("dataset", [family], BUILDERS)
         if variant:
             variants = BUILDERS[family].builder_configs
             check_names("dataset", [name], [family, *(f"{family}/{x}" for x in variants)])
+        source = {"collection": collection} if collection else {"config": variant or None}
         self._builder = BUILDERS[family](
-            data_dir=data_dir and Path(data_dir).expanduser(), config=variant or None
+            data_dir=data_dir and Path(data_dir).expanduser(), **source
         )
+        name = f"{name}/{collection.digest}" if collection else name
         self._manual_dir = manual_dir
         self._open: dict[str, ImageSet] = {}
         features = self._builder.info.features
@@ -41,6 +50,7 @@ class Dataset:
             class_names=tuple(features["label"].names),
             dimensions={key: tuple(x.names) for key, x in sorted(features["domain"].items())},
             folds=self._builder.folds(),
+            filled=self._builder.filled_domains(),
         )
 
     def split(self, name: str) -> ImageSet:
@@ -79,7 +89,8 @@ class _TurnedDataset(Dataset):
     """A dataset of characters with the config's `quarter_turns`."""
 
     def __init__(self, config: Config) -> None:
-        super().__init__(config.dataset, config.data_dir, config.manual_dir)
+        own = own_images.collection(config)
+        super().__init__(config.dataset, config.data_dir, config.manual_dir, own)
         self.info, self._config = turns.turned_info(self.info), config
 
     def _read(self, name: str) -> ImageSet:
@@ -89,10 +100,19 @@ class _TurnedDataset(Dataset):
         return turns.turned(images, config.domains or self.info.domain_names)
 
 
-def open_dataset(config: Config) -> Dataset:
+def open_dataset(config: Config, trained_on: str | None = None) -> Dataset:
+    """The config's dataset. A user's folder must still be the one that a run was `trained_on`."""
     if config.quarter_turns == "none":
-        return Dataset(config.dataset, config.data_dir, config.manual_dir)
-    return _TurnedDataset(config)
+        own = own_images.collection(config)
+        dataset = Dataset(config.dataset, config.data_dir, config.manual_dir, own)
+    else:
+        dataset = _TurnedDataset(config)
+    if config.dataset == "domain_folder" and trained_on not in (None, dataset.info.name):
+        raise UserError(
+            f"{config.manifest or config.image_dir} has changed since the run trained on it, so "
+            "its test split may now hold training images. Restore it, or train afresh."
+        )
+    return dataset
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,8 +125,9 @@ class DomainSplit:
 
 def split_domains(info: DatasetInfo, config: Config) -> DomainSplit:
     """Applies the config's `domains`, `fold` and `unseen_domains` to a dataset."""
-    used, unseen = config.domains or info.domain_names, config.unseen_domains
-    check_names("domain", [*used, *(unseen or ())], info.domain_names)
+    present = [x for x in info.domain_names if info.filled is None or x in info.filled]
+    used, unseen = config.domains or present, config.unseen_domains
+    check_names("domain", [*used, *(unseen or ())], present)
     if unseen is None:
         folds = info.folds or ((),)
         if config.fold >= len(folds):

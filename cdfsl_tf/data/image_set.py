@@ -18,6 +18,7 @@ class DatasetInfo:
         name: the TFDS name with its version, such as `corrupted_omniglot:1.0.0`.
         dimensions: the value names of each domain dimension. A domain is one cell of their grid.
         folds: the unseen domains of each fold.
+        filled: the domains that have images, if not all do.
     """
 
     name: str
@@ -25,6 +26,7 @@ class DatasetInfo:
     class_names: tuple[str, ...]
     dimensions: Mapping[str, tuple[str, ...]]
     folds: tuple[tuple[str, ...], ...] = ()
+    filled: frozenset[str] | None = None
 
     @functools.cached_property
     def domain_names(self) -> tuple[str, ...]:

@@ -42,6 +42,8 @@ class Redrawer(TaskSampler):
                 f"--redraw needs characters under the 16 corruptions, and {images.info.name} has "
                 "other domains. Leave it out."
             )
+        if np.median(images.pixels[images.rows_in(["identity"])[:100]]) > 127:
+            raise UserError("--redraw needs light ink on a dark ground. Invert the images.")
         super().__init__(images, shape, ["identity"], seed)
         self._corruptions, self._steps = domains, steps
 

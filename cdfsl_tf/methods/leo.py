@@ -1,6 +1,7 @@
 """Latent embedding optimisation (Rusu et al., 2019)."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -21,6 +22,7 @@ Normal: TypeAlias = tfp.distributions.Normal
 # A departure from the paper. The latent loop can raise a deviation, which lengthens its next
 # step; unbounded, that overflows at the learning rates that a short run needs.
 _MOST_RAW_DEVIATION = 2.0
+_MOST_PAIRED_AT_ONCE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +106,7 @@ class Leo(EmbeddingMethod):
             logits = tf.matmul(dropped, class_means(labels, weights), transpose_b=True)
             return -tf.reduce_sum(labels * tf.nn.log_softmax(logits))
 
-        posterior = self._encode(self._dropout(embeddings, noise), labels)
+        posterior = self._encode(self._dropout(embeddings, noise), labels, noise is not None)
         initial, standardised = _sample(posterior, noise)
         codes = _descend(
             lambda codes: support_loss(decode(codes)),
@@ -124,17 +126,26 @@ class Leo(EmbeddingMethod):
         penalty = options.kl_weight * kl + options.encoder_penalty * gap
         return {"weights": class_means(labels, weights)}, penalty
 
-    def _encode(self, embeddings: tf.Tensor, labels: tf.Tensor) -> Normal:
+    def _encode(self, embeddings: tf.Tensor, labels: tf.Tensor, training: bool = False) -> Normal:
         """The distribution of each support example's code, `[..., S, latent]`.
 
         The relation net's first and last layers are linear, so the first is applied before
-        pairing and the last after averaging. Only the middle one sees all S² pairs.
+        pairing and the last after averaging. Only the middle one sees all S² pairs. Outside
+        training, a large support set goes through it a row at a time, in memory linear in S.
         """
         first, middle, last = (matrix.value for matrix in self.relation)
         u = _linear(embeddings, self.encoder.value)
         left, right = (_linear(u, half) for half in tf.split(first, 2))
-        pairs = tf.nn.relu(left[..., :, None, :] + right[..., None, :, :])
-        related = tf.reduce_mean(tf.nn.relu(_linear(pairs, middle)), -2)
+
+        def relate(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+            pairs = tf.nn.relu(left[..., None, :] + right)
+            return tf.reduce_mean(tf.nn.relu(_linear(pairs, middle)), -2)
+
+        if training or (u.shape[-2] or math.inf) <= _MOST_PAIRED_AT_ONCE:
+            related = relate(left, right[..., None, :, :])
+        else:
+            rows = tf.map_fn(lambda row: relate(row, right), keras.ops.moveaxis(left, -2, 0))
+            related = keras.ops.moveaxis(rows, 0, -2)
         return _normal(labels @ _linear(class_means(labels, related), last), 0.0)
 
     def _dropout(self, x: tf.Tensor, noise: TaskNoise | None) -> tf.Tensor:

@@ -5,6 +5,7 @@ import tensorflow as tf
 from cdfsl_tf.networks.convnet import ConvNet
 
 SIZE = 28
+SHAPE = (SIZE, SIZE, 1)
 
 # Of the frame's side, for the ink's longer side.
 _INK_SHARE = 0.7
@@ -21,6 +22,19 @@ class FramedNet(ConvNet):
         x = framed(images, SIZE)
         x -= tf.reduce_mean(x, [1, 2], True)
         return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), [1, 2], True) + 1)
+
+
+def reframed(images: tf.Tensor) -> tf.Tensor:
+    """Grey uint8 images of any one size as uint8 of `SHAPE`, which a `FramedNet` then reads."""
+
+    def shrunk() -> tf.Tensor:
+        x = framed(images, SIZE)
+        x -= tf.reduce_min(x, [1, 2], True)
+        x *= 255 / tf.maximum(tf.reduce_max(x, [1, 2], True), 1)
+        return tf.cast(tf.round(x), tf.uint8)
+
+    fits = tf.reduce_all(tf.shape(images)[1:] == SHAPE)
+    return tf.ensure_shape(tf.cond(fits, lambda: images, shrunk), [None, *SHAPE])
 
 
 def framed(images: tf.Tensor, size: int) -> tf.Tensor:

@@ -3,20 +3,18 @@
 Only the start of training needs keras-hub or a network. A trained run has its own weights.
 """
 
-import importlib.util
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from cdfsl_tf.networks import hub
 from cdfsl_tf.networks.block import Context, ConvBlock, Film
 from cdfsl_tf.networks.convnet import ConvNet
-from tfds_builders.errors import UserError
 
 # Residual blocks in each of the four stacks, and whether they are bottlenecks.
 RESNETS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
-_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Stem(ConvBlock):
@@ -38,7 +36,7 @@ class Stem(ConvBlock):
         film: Film | None = None,
         context: Context | None = None,
     ) -> tf.Tensor:
-        x = tf.cast((x - _MEAN) / _DEVIATION, self.compute_dtype)
+        x = tf.cast(hub.standardised(x), self.compute_dtype)
         x = super().call(x, training, film, context)
         return tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
 
@@ -90,7 +88,7 @@ class ResNet(ConvNet):
         self.blocks[0].accept_context(channels, keras.initializers.Zeros())
 
     def load_pretrained(self) -> None:
-        source = hub_backbone(self.kind)
+        source = hub.backbone(f"timm/{self.kind}.a1_in1k")
         for block in self._flatten_layers():
             if isinstance(block, ConvBlock):
                 block.kernel.assign(source.get_layer(f"{block.name}_conv").kernel.numpy())
@@ -98,25 +96,3 @@ class ResNet(ConvNet):
                 vectors = (block.gamma, block.beta, block.mean, block.variance)
                 for vector, value in zip(vectors, moments, strict=True):
                     vector.assign(value)
-
-
-def check_installed() -> None:
-    if not all(map(importlib.util.find_spec, ("keras_hub", "huggingface_hub", "safetensors"))):
-        raise UserError(
-            "A pretrained ResNet needs keras-hub. Install cdfsl-tf with its extra, as "
-            "'cdfsl-tf[pretrained]'."
-        )
-
-
-def hub_backbone(kind: str) -> keras.Model:
-    """keras-hub's model with timm's weights, which it downloads once and keeps."""
-    check_installed()
-    import keras_hub
-
-    try:
-        return keras_hub.models.Backbone.from_preset(f"hf://timm/{kind}.a1_in1k")
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Could not get timm/{kind}.a1_in1k from Hugging Face. Check the network, or point "
-            "HF_HOME to a cache that holds it."
-        ) from error

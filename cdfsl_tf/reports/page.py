@@ -91,7 +91,7 @@ def _details(
     """What needs the run's model and data. Files are written as `stem`-something."""
     record, model = workdir.read_record(folder), models.load(folder)
     config = dataclasses.replace(record.config, **locations)
-    images = open_dataset(config).split(result["split"])
+    images = open_dataset(config, record.dataset).split(result["split"])
     domains, shapes = exams.scored_domains(config, images), exams.task_shapes(config)
     seen = {name: name in record.seen_domains for name in domains}
     shown = [*[x for x in seen if seen[x]][:1], *[x for x in seen if not seen[x]][:4]]

@@ -8,7 +8,7 @@ import tensorflow as tf
 import cdfsl_tf
 from cdfsl_tf import UserError, metrics
 from cdfsl_tf.learner import Blueprint
-from cdfsl_tf.networks import resnet
+from cdfsl_tf.networks import hub, resnet
 from cdfsl_tf.networks.block import Context
 
 
@@ -26,17 +26,21 @@ def random_source(kind):
     return model
 
 
+def from_the_hub(kind):
+    return hub.backbone(f"timm/{kind}.a1_in1k")
+
+
 @pytest.mark.parametrize(
     "kind, source",
     [
         ("resnet18", random_source),
         ("resnet50", random_source),
-        *(pytest.param(x, resnet.hub_backbone, marks=pytest.mark.full) for x in resnet.RESNETS),
+        *(pytest.param(x, from_the_hub, marks=pytest.mark.full) for x in resnet.RESNETS),
     ],
 )
 def test_it_computes_what_keras_hub_does_whatever_the_context(kind, source, monkeypatch):
     theirs, rng = source(kind), np.random.default_rng(0)
-    monkeypatch.setattr(resnet, "hub_backbone", lambda _: theirs)
+    monkeypatch.setattr(hub, "backbone", lambda _: theirs)
     ours = Blueprint((40, 37, 3), 0, 0, kind, rng).make_backbone(context_channels=3)
     ours.load_pretrained()
     images = rng.integers(0, 256, (2, 40, 37, 3), np.uint8)
@@ -51,13 +55,13 @@ def test_a_run_starts_from_the_hub_s_weights_and_loads_without_them(
     configure, tmp_path, monkeypatch
 ):
     source = random_source("resnet18")
-    monkeypatch.setattr(resnet, "hub_backbone", lambda _: source)
+    monkeypatch.setattr(hub, "backbone", lambda _: source)
     config = configure(
         method="ddml", backbone="resnet18", steps=1, learning_rate=1e-6, tasks_per_step=1
     )
     assert metrics.kinds(cdfsl_tf.train(config, tmp_path)) == "transductive, pretrained"
 
-    monkeypatch.delattr(resnet, "hub_backbone")
+    monkeypatch.delattr(hub, "backbone")
     stem = cdfsl_tf.load(tmp_path).backbone.blocks[0]
     np.testing.assert_allclose(stem.kernel, source.get_layer("conv1_conv").kernel, atol=1e-5)
     assert np.abs(stem.context_kernel).max() > 0

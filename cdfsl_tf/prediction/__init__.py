@@ -1,0 +1,1 @@
+"""Using a trained model: on files, from Python, and as a SavedModel."""
