@@ -15,12 +15,13 @@ from absl import flags, logging
 from cdfsl_tf import models
 from cdfsl_tf.config import Config
 from cdfsl_tf.methods import METHODS
-from cdfsl_tf.run import TASK_SETTINGS
+from cdfsl_tf.results import TASK_SETTINGS
 from cdfsl_tf.settings import check_names
 from tfds_builders.errors import UserError
 
 _SETTINGS = {field.name: field for field in dataclasses.fields(Config) if field.metadata}
 _REPLACED_BY_SHAPES = (*TASK_SETTINGS, "train_way", "train_queries", "validation_tasks")
+_LOST_CONTACT = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 _DEFINERS: dict[Any, Callable[..., Any]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -138,7 +139,10 @@ def run(main: Callable[[dict[str, Any]], None], values: flags.FlagValues, usage:
     except (UserError, OSError) as error:
         sys.exit(f"error: {error}")
     except tf.errors.ResourceExhaustedError as error:
-        sys.exit(f"error: Out of memory or disk space: {error.message.splitlines()[-1]}")
+        cause = error.message.splitlines()[-1]
+        sys.exit(f"error: Out of memory or disk space: {cause}. Free some, and run this again.")
+    except _LOST_CONTACT:
+        sys.exit("error: Another worker has stopped. Start them all again to continue.")
     except KeyboardInterrupt:
         print("Interrupted. The same command continues from here.", file=sys.stderr)
         sys.exit(130)

@@ -18,6 +18,7 @@ from cdfsl_tf.config import Config
 from cdfsl_tf.reports import tables
 from cdfsl_tf.settings import check_names
 from cdfsl_tf.suites import running
+from cdfsl_tf.team import make_team
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("suite", None, f"One of: {', '.join(suites.SUITES)}.", flag_values=FLAGS)
@@ -74,6 +75,8 @@ def main(settings: dict[str, Any]) -> None:
     configs = {rows[x]: row_config(f"{suite.folder}/{rows[x].config}", settings) for x in chosen}
     for row, result in running.run_rows(configs, folder):
         print(f"{row.name}: average accuracy {result['average']:.3f}", file=sys.stderr)
+    if not make_team("auto").is_chief:
+        return
     paths = {row: folder / row / "metrics.json" for row in rows}
     results = {row: metrics.read(path) for row, path in paths.items() if path.exists()}
     text = f"{tables.suite_table(suite, results)}\n\n{tables.claims_table(suite, results)}\n"

@@ -14,6 +14,7 @@ from absl import flags
 import cdfsl_tf
 from binaries import cli
 from cdfsl_tf import metrics
+from cdfsl_tf.team import make_team
 
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("workdir", None, "The folder for the run's outputs.", flag_values=FLAGS)
@@ -22,9 +23,10 @@ cli.define_config(FLAGS)
 
 def main(settings: dict[str, Any]) -> None:
     folder = Path(cli.required(settings, "workdir"))
-    result = cdfsl_tf.train(cli.make_config(settings), folder)
-    print(metrics.format_table(result))
-    print(f"\nSavedModel: {folder / 'saved_model'}\nMetrics:    {folder / 'metrics.json'}")
+    result = cdfsl_tf.train(config := cli.make_config(settings), folder)
+    if make_team(config.strategy).is_chief:
+        print(metrics.format_table(result))
+        print(f"\nSavedModel: {folder / 'saved_model'}\nMetrics:    {folder / 'metrics.json'}")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from cdfsl_tf.data.exams import Exam
 from cdfsl_tf.data.tasks import Tasks
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.networks.chunks import images_per_chunk
+from cdfsl_tf.team import ALONE, Team
 from tfds_builders.errors import UserError
 
 _TASK_VALUES_PER_BATCH = 2**19
@@ -68,12 +69,15 @@ class Evaluator:
 
     Args:
         on_queries: adapt on each task's queries, instead of on its support set.
+        team: its workers take the domains in turn, and each gets all the scores.
 
     >>> sampler = TaskSampler(test, TaskShape(20, 1, 5), ["fog", "zigzag"])
     >>> scores = Evaluator(method, exams.random_tasks(sampler, 1000))()
     """
 
-    def __init__(self, method: Method, exam: Exam, on_queries: bool = False) -> None:
+    def __init__(
+        self, method: Method, exam: Exam, on_queries: bool = False, team: Team = ALONE
+    ) -> None:
         images = exam.images
         if method.max_way is not None and exam.way > method.max_way:
             raise UserError(
@@ -91,6 +95,7 @@ class Evaluator:
                 f"{images.info.name} has others. Change --dataset."
             )
         self._method, self._exam, self._on_queries = method, exam, on_queries
+        self._team = team
         self._classes = len(images.info.class_names) if method.dataset_classes else exam.way
         self._graphs: dict[tuple[int, int], Callable] = {}
 
@@ -105,9 +110,8 @@ class Evaluator:
                 correct[name] = np.concatenate([batch.result() for batch in batches])
 
         with ThreadPoolExecutor(runtime.cores()) as pool:
-            for domain in tqdm.tqdm(
-                self._exam.domains, "scoring", leave=False, unit="domain", disable=not progress_bar
-            ):
+            bar = tqdm.tqdm(self._exam.domains, "scoring", leave=False, disable=not progress_bar)
+            for turn, domain in enumerate(bar):
                 cells = self._exam.cells(domain)
                 for name, tasks in cells.items():
                     sources = tasks.gather(images.source_ids)
@@ -115,11 +119,15 @@ class Evaluator:
                         digest.update(field.astype("<i8").tobytes())
                     queries[name] = tasks.query.shape[1]
                     distinct.append(len(np.unique(sources.query)))
+                if turn % self._team.size != self._team.index:
+                    continue
                 inputs, cells = self._inputs(cells)
                 for name, tasks in cells.items():
                     pending.append((name, [pool.submit(x) for x in self._jobs(tasks, inputs)]))
                     collect(keep=runtime.cores())  # Enough to keep the cores busy on small cells.
             collect(keep=0)
+        shares = collections.ChainMap(*self._team.gather(correct))
+        correct = {name: shares[name] for name in queries}
         return Scores(correct, queries, digest.hexdigest()[:16], min(distinct))
 
     @functools.cached_property

@@ -18,6 +18,7 @@ from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.networks.backbones import BACKBONES
 from cdfsl_tf.networks.resnet import ResNet
 from cdfsl_tf.settings import check_names
+from cdfsl_tf.team import Team
 from cdfsl_tf.training import checkpoints
 from tfds_builders.errors import UserError
 
@@ -88,11 +89,11 @@ def build(record: workdir.Record, precision: str = "float32") -> Method:
         keras.config.set_dtype_policy(previous)
 
 
-def for_training(record: workdir.Record, strategy: tf.distribute.Strategy, stage: Path) -> Method:
+def for_training(record: workdir.Record, team: Team, stage: Path) -> Method:
     """The model to train in the folder `stage`. At the start, its ResNets are pretrained."""
-    with strategy.scope():
+    with team.strategy.scope():
         model = build(record, record.config.precision)
-    if not checkpoints.existing(stage / "checkpoints"):
+    if not team.by_chief(checkpoints.existing, stage / "checkpoints"):
         for layer in model._flatten_layers():
             if isinstance(layer, ResNet) and layer.trainable:
                 layer.load_pretrained()

@@ -16,6 +16,7 @@ from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.methods.protonet import ProtoNet
 from cdfsl_tf.settings import Settings
+from cdfsl_tf.team import ALONE, Team
 from cdfsl_tf.training.trainer import Objective
 from cdfsl_tf.workdir import Record
 from tfds_builders.errors import UserError
@@ -39,25 +40,29 @@ def check(record: Record, dataset: Dataset, model: Method) -> None:
     _validator(record, validation, model)
 
 
-def method_objective(record: Record, dataset: Dataset, model: Method) -> Objective:
+def method_objective(
+    record: Record, dataset: Dataset, model: Method, team: Team = ALONE
+) -> Objective:
     """Train on the training classes, and choose the weights on the validation classes."""
     train, validation = dataset.split("train"), dataset.split("validation")
     if frozen := model.blueprint.frozen:
         train = with_embeddings(train, frozen, record.trained_domains)
         validation = with_embeddings(validation, frozen, record.trained_domains)
-    validator = _validator(record, validation, model)
+    validator = _validator(record, validation, model, team)
     draw = model.batches(*samplers(record, train, model))
     return Objective(model, draw, lambda: validator().average)
 
 
-def embedder_objective(record: Record, dataset: Dataset, model: Classifier) -> Objective:
+def embedder_objective(
+    record: Record, dataset: Dataset, model: Classifier, team: Team
+) -> Objective:
     """Pre-train a classifier, and choose its weights by how well z_y separates new classes.
 
     The probe compares directions, as LEO does. Plain distances also reward a short z_y.
     """
     direction = keras.Sequential([model.embedder, keras.layers.UnitNormalization()])
     probe = ProtoNet(dataclasses.replace(model.blueprint, frozen=direction), Settings())
-    validator = _validator(record, dataset.split("validation"), probe)
+    validator = _validator(record, dataset.split("validation"), probe, team)
     draw = model.batches(*samplers(record, dataset.split("train"), model))
     return Objective(model, draw, lambda: validator().average)
 
@@ -89,6 +94,6 @@ def samplers(record: Record, images: ImageSet, model: Method) -> list[TaskSample
     return [TaskSampler(images, x, domains, config.seed, model.dataset_classes) for x in shapes]
 
 
-def _validator(record: Record, images: ImageSet, model: Method) -> Evaluator:
+def _validator(record: Record, images: ImageSet, model: Method, team: Team = ALONE) -> Evaluator:
     exam = exams.validation(record.config, images, record.trained_domains, model.dataset_classes)
-    return Evaluator(model, exam, on_queries=model.adapts_unlabelled)
+    return Evaluator(model, exam, model.adapts_unlabelled, team)

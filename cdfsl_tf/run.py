@@ -1,32 +1,29 @@
 """Whole jobs: train, evaluate and export a run, or score a finished one again."""
 
+import contextlib
 import dataclasses
-import math
 import os
 from pathlib import Path
 from typing import Any, cast
 
-import tensorflow as tf
-
-from cdfsl_tf import files, metrics, models, objectives, planning, runtime, workdir
+from cdfsl_tf import files, models, objectives, planning, results, runtime, workdir
 from cdfsl_tf.config import Config
 from cdfsl_tf.data import exams
 from cdfsl_tf.data.dataset import Dataset, open_dataset
-from cdfsl_tf.data.image_set import DatasetInfo
-from cdfsl_tf.data.rounds import SHAPE
-from cdfsl_tf.evaluation import Evaluator, Scores
+from cdfsl_tf.evaluation import Evaluator
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.networks import hub
 from cdfsl_tf.prediction.export import export
 from cdfsl_tf.prediction.served import Served
+from cdfsl_tf.results import GRID_SETTINGS, TASK_SETTINGS
 from cdfsl_tf.settings import check_names
+from cdfsl_tf.team import ALONE, Team, make_team
 from cdfsl_tf.training import checkpoints
 from cdfsl_tf.training.trainer import Trainer
+from tfds_builders.errors import UserError
 
-# What sizes the final score without `shapes`, and with.
-TASK_SETTINGS = ("way", "shot", "queries", "eval_tasks")
-GRID_SETTINGS = ("shapes", "eval_images", "eval_cells")
+_LOCATIONS = ("data_dir", "manual_dir", "image_dir", "manifest", "embedder_dir", "strategy")
 _SOURCE = ("dataset", "image_dir", "manifest")
 RESCORING_SETTINGS = (
     *("dataset", "data_dir", "manual_dir", "domains", "quarter_turns", "eval_split", "support"),
@@ -39,6 +36,8 @@ RESCORING_SETTINGS = (
 def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """Trains in the work directory `folder`, or resumes there; then scores and exports.
 
+    Among several workers, only the chief reads or writes the folder.
+
     Returns:
         The contents of `metrics.json`.
 
@@ -46,35 +45,35 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """
     folder = Path(folder).expanduser()
     runtime.share_cores(planning.side_by_side(config))
+    team = make_team(config.strategy)
     config, dataset = planning.prepare(config)
-    record = planning.plan(config, dataset.info, workdir.started_record(folder))
-    strategy = runtime.make_strategy(config.strategy)
+    _check_agreement(team, config, dataset)
+    stored = team.by_chief(workdir.started_record, folder)
+    record = team.by_chief(planning.plan, config, dataset.info, stored)
     # Whatever can be refused is refused here, before any training.
     final = models.build(record)
     objectives.check(record, dataset, final)
-    if record.pretrained and not workdir.started_record(folder):
+    if record.pretrained and not stored:
         hub.check_installed()
-    evaluator = _evaluator(final, dataset, config)
+    evaluator = _evaluator(final, dataset, config, team)
 
-    with workdir.locked(folder):
-        record = workdir.continued(workdir.started_record(folder), record, folder)
-        workdir.write_record(folder, record)
-        if finished := _finished_result(folder, config):
+    with contextlib.ExitStack() as lock:
+        record = team.by_chief(workdir.begin, folder, record, lock)
+        if finished := team.by_chief(results.finished, folder, config):
             return finished
         if record.embedder:
-            workdir.write_record(folder / "embedder", record.embedder)
-            if config.embedder_dir:  # A copy, so that the work directory stands alone.
-                reused = models.validated_checkpoint(planning.embedder_folder(config.embedder_dir))
-                checkpoints.save(folder / "embedder" / "checkpoints", reused)
+            team.by_chief(workdir.write_record, folder / "embedder", record.embedder)
+            if config.embedder_dir:
+                team.by_chief(_copy_embedder, config.embedder_dir, folder / "embedder")
             else:
-                _train_embedder(record.embedder, dataset, strategy, folder / "embedder")
-        trainer = make_trainer(record, dataset, strategy, folder)
+                _train_embedder(record.embedder, dataset, team, folder / "embedder")
+        trainer = make_trainer(record, dataset, team, folder)
         trainer.run(config.steps)
         final.assign_by_path(trainer.best_weights)
-        export(Served.of(final, record.class_names), folder / "saved_model")
-        scores = evaluator(progress_bar=True)
-        result = _result(folder, record.config, dataset.info, final, scores)
-        files.write_json(folder / "metrics.json", result)
+        team.by_chief(lambda: export(Served.of(final, record.class_names), folder / "saved_model"))
+        scores = evaluator(progress_bar=team.is_chief)
+        result = team.by_chief(results.result, folder, record.config, dataset.info, final, scores)
+        team.by_chief(files.write_json, folder / "metrics.json", result)
     return result
 
 
@@ -83,12 +82,12 @@ def pretrain(config: Config, folder: str | os.PathLike[str]) -> Path:
     folder = Path(folder).expanduser()
     stage = planning.stage_config(models.with_defaults(config))
     runtime.share_cores(stage.groups_per_step)
-    dataset = open_dataset(config)
-    with workdir.locked(folder):
-        stored = workdir.started_record(folder)
-        record = workdir.continued(stored, planning.plan(stage, dataset.info, stored), folder)
-        workdir.write_record(folder, record)
-        _train_embedder(record, dataset, runtime.make_strategy(config.strategy), folder)
+    team, dataset = make_team(config.strategy), open_dataset(config)
+    _check_agreement(team, config, dataset)
+    stored = team.by_chief(workdir.started_record, folder)
+    record = team.by_chief(planning.plan, stage, dataset.info, stored)
+    with contextlib.ExitStack() as lock:
+        _train_embedder(team.by_chief(workdir.begin, folder, record, lock), dataset, team, folder)
     return folder
 
 
@@ -110,7 +109,7 @@ def evaluate(folder: str | os.PathLike[str], **changes: Any) -> dict[str, Any]:
     dataset = open_dataset(config, record.dataset if same_source else None)
     model = models.load(folder)
     scores = _evaluator(model, dataset, config)(progress_bar=True)
-    return _result(folder, config, dataset.info, model, scores)
+    return results.result(folder, config, dataset.info, model, scores)
 
 
 def _with_source(record: workdir.Record, changes: dict[str, Any]) -> dict[str, Any]:
@@ -125,93 +124,39 @@ def _with_source(record: workdir.Record, changes: dict[str, Any]) -> dict[str, A
     return changes
 
 
-def make_trainer(
-    record: workdir.Record, dataset: Dataset, strategy: tf.distribute.Strategy, folder: Path
-) -> Trainer:
+def make_trainer(record: workdir.Record, dataset: Dataset, team: Team, folder: Path) -> Trainer:
     """The trainer of a run's method. Its embedder, if it has one, must be in `folder`."""
     stage = record.stage_folder(folder)
-    model = models.for_training(record, strategy, stage)
+    model = models.for_training(record, team, stage)
     if frozen := model.blueprint.frozen:
-        pretrained = models.validated_checkpoint(folder / "embedder").best_weights
+        pretrained = team.by_chief(models.validated_checkpoint, folder / "embedder").best_weights
         for weight in frozen.weights:
             weight.assign(pretrained[weight.path])
-    objective = objectives.method_objective(record, dataset, model)
-    return Trainer(objective, record.config, record.schedule_steps, strategy, stage)
+    objective = objectives.method_objective(record, dataset, model, team)
+    return Trainer(objective, record.config, record.schedule_steps, team, stage)
 
 
-def _finished_result(folder: Path, config: Config) -> dict[str, Any] | None:
-    """The stored result, if nothing is left to train, score or export."""
-    if not all((folder / name).exists() for name in ("metrics.json", "saved_model")):
-        return None
-    result = metrics.read(folder / "metrics.json")
-    wanted = {"steps": config.steps, **_scoring(config)}
-    return result if all(result[name] == x for name, x in wanted.items()) else None
+def _check_agreement(team: Team, config: Config, dataset: Dataset) -> None:
+    own = {name: x for name, x in vars(config).items() if name not in _LOCATIONS}
+    first, *others = team.gather(own | {"dataset": dataset.info.name})
+    if names := [name for name in first if any(x[name] != first[name] for x in others)]:
+        raise UserError(
+            f"The workers differ in {', '.join(names)}. Give all the same flags and data."
+        )
 
 
-def _train_embedder(
-    record: workdir.Record, dataset: Dataset, strategy: tf.distribute.Strategy, folder: Path
-) -> None:
-    model = cast(Classifier, models.for_training(record, strategy, folder))
-    objective = objectives.embedder_objective(record, dataset, model)
-    trainer = Trainer(objective, record.config, record.schedule_steps, strategy, folder)
-    trainer.run(record.config.steps)
+def _copy_embedder(embedder_dir: str, folder: Path) -> None:
+    """So that the work directory stands alone."""
+    reused = models.validated_checkpoint(planning.embedder_folder(embedder_dir))
+    checkpoints.save(folder / "checkpoints", reused)
 
 
-def _evaluator(model: Method, dataset: Dataset, config: Config) -> Evaluator:
+def _train_embedder(record: workdir.Record, dataset: Dataset, team: Team, folder: Path) -> None:
+    model = cast(Classifier, models.for_training(record, team, folder))
+    objective = objectives.embedder_objective(record, dataset, model, team)
+    Trainer(objective, record.config, record.schedule_steps, team, folder).run(record.config.steps)
+
+
+def _evaluator(model: Method, dataset: Dataset, config: Config, team: Team = ALONE) -> Evaluator:
     exam = exams.final(config, dataset.split(config.eval_split), model.dataset_classes)
-    return Evaluator(model, exam, _on_queries(model, config))
-
-
-def _on_queries(model: Method, config: Config) -> bool:
-    return model.adapts_unlabelled and config.support == "auto"
-
-
-def _scoring(config: Config) -> dict[str, Any]:
-    """What a result file says about the tasks that were scored."""
-    used = GRID_SETTINGS if config.shapes else TASK_SETTINGS
-    sizes = {x: getattr(config, x) if x in used else None for x in (*TASK_SETTINGS, *GRID_SETTINGS)}
-    return {
-        "split": config.eval_split,
-        "quarter_turns": config.quarter_turns,
-        "support": config.support,
-        **sizes,
-        "shapes": list(config.shapes) if config.shapes else None,
-    }
-
-
-def _training(folder: Path) -> dict[str, Any]:
-    """What a result file says about one stage of training."""
-    record, progress = workdir.read_record(folder), models.validated_checkpoint(folder).progress
-    return {
-        "method": record.config.method,
-        "trained_on": record.dataset,
-        "steps": progress.step,
-        "best_step": progress.best_step,
-        "skipped_steps": progress.skipped_steps,
-        "seed": record.config.seed,
-        "train_seconds": round(progress.seconds, 1),
-        "precision": record.config.precision,
-        "commit": progress.commit or runtime.commit(),
-        "curve": progress.curve,
-    }
-
-
-def _result(
-    folder: Path, config: Config, info: DatasetInfo, model: Method, scores: Scores
-) -> dict[str, Any]:
-    """A result file's contents, for the run in `folder` scored as `config` says."""
-    record = workdir.read_record(folder)
-    dimensions = {**info.dimensions, SHAPE: [f"{n}x{k}" for n, k in config.ways_and_shots]}
-    return {
-        "format_version": metrics.FORMAT_VERSION,
-        **_training(folder),
-        "embedder": _training(folder / "embedder") if record.embedder else None,
-        "parameters": sum(math.prod(weight.shape) for weight in model.trainable_weights),
-        "dataset": info.name,
-        "transductive": model.transductive or _on_queries(model, config),
-        "oracle": record.oracle,
-        "pretrained": record.pretrained,
-        **_scoring(config),
-        "hardware": runtime.hardware(),
-        **metrics.summarise(scores, record.seen_domains, dimensions if config.shapes else None),
-    }
+    return Evaluator(model, exam, results.on_queries(model, config), team)

@@ -13,8 +13,6 @@ from typing import TypeVar
 import psutil
 import tensorflow as tf
 
-from tfds_builders.errors import UserError
-
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -37,6 +35,8 @@ def share_cores(jobs: int) -> None:
         tf.config.threading.set_inter_op_parallelism_threads(cores())
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
+    # By default a GPU multiplies float32 with 10 bits, too few for our Gram matrices.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -79,21 +79,3 @@ def commit() -> str | None:
         return None
     command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12"]
     return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
-
-
-# Two mirrored strategies in one process would number their messages alike, and collide.
-@functools.cache
-def make_strategy(name: str) -> tf.distribute.Strategy:
-    """The strategy for a `--strategy` value. `auto` follows `TF_CONFIG`, then the GPUs."""
-    if name == "multi_worker" or (name == "auto" and os.environ.get("TF_CONFIG")):
-        raise UserError(
-            "Training on several workers is not supported yet. Unset TF_CONFIG, or pass "
-            "--strategy=mirrored or --strategy=one_device."
-        )
-    gpus = tf.config.list_logical_devices("GPU")
-    if name == "auto":
-        return make_strategy("mirrored" if len(gpus) > 1 else "one_device")
-    devices = [device.name for device in gpus or tf.config.list_logical_devices("CPU")]
-    if name == "mirrored":
-        return tf.distribute.MirroredStrategy(devices)
-    return tf.distribute.OneDeviceStrategy(devices[0])

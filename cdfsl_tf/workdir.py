@@ -120,7 +120,15 @@ def _has_results(folder: Path) -> bool:
     )
 
 
-def continued(stored: Record | None, wanted: Record, folder: Path) -> Record:
+def begin(folder: Path, wanted: Record, lock: contextlib.ExitStack) -> Record:
+    """Takes the folder until `lock` closes, and records the run that starts or continues there."""
+    lock.enter_context(locked(folder))
+    record = _continued(started_record(folder), wanted, folder)
+    write_record(folder, record)
+    return record
+
+
+def _continued(stored: Record | None, wanted: Record, folder: Path) -> Record:
     """`wanted` on the schedule of the `stored` run, provided that it is the same run."""
     if stored is None:
         return wanted

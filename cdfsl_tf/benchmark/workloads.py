@@ -17,6 +17,7 @@ from cdfsl_tf import models, objectives, planning, runtime
 from cdfsl_tf.config import Config
 from cdfsl_tf.data.image_set import DatasetInfo, ImageSet
 from cdfsl_tf.methods.base import Method
+from cdfsl_tf.team import make_team
 from cdfsl_tf.training.trainer import Objective, Trainer
 
 DRAWINGS = 20
@@ -122,12 +123,12 @@ class TrainingTimer:
     def __init__(self, workload: Workload, precision: str) -> None:
         workload.share_cores()
         self._config, self._folder = workload.config, tempfile.TemporaryDirectory()
-        strategy = runtime.make_strategy("one_device")
-        with strategy.scope():
+        team = make_team(workload.config.strategy)
+        with team.strategy.scope():
             model = workload.model(runtime.resolve_precision(precision))
         objective = Objective(model, workload.batches(model), validate=lambda: 0.0)
         folder = Path(self._folder.name)
-        self._trainer = Trainer(objective, self._config, self._config.steps, strategy, folder)
+        self._trainer = Trainer(objective, self._config, self._config.steps, team, folder)
         self._run(1)  # Traces and compiles.
         self._step_seconds = self._run(2)
 

@@ -12,6 +12,7 @@ from cdfsl_tf.data.tasks import Tasks, TaskSampler, TaskShape
 from cdfsl_tf.settings import check_names
 from tfds_builders.errors import UserError
 
+MAX_DOMAIN_IMAGES = 50_000_000
 _VALIDATION_IMAGES = 50
 
 
@@ -78,7 +79,12 @@ def _samplers(
 
 def random_tasks(sampler: TaskSampler, count: int, foreign_support: bool = False) -> Exam:
     """`count` independent tasks in each domain, which is one cell."""
-    names = sampler.images.info.domain_names
+    names, shape = sampler.images.info.domain_names, sampler.shape
+    if (total := count * shape.way * (shape.shot + shape.queries)) > MAX_DOMAIN_IMAGES:
+        raise UserError(
+            f"A domain's tasks would hold {total:,} images; the limit is {MAX_DOMAIN_IMAGES:,}. "
+            "Lower --eval_tasks or --validation_tasks."
+        )
     if foreign_support:
         sampler.check_foreign_support()
 

@@ -47,6 +47,7 @@ class Mbb(Erm):
             _UNITS,
             kernel_initializer=glorot(blueprint.rng),
             recurrent_initializer=glorot(blueprint.rng),
+            use_cudnn=False,  # Or a SavedModel from a GPU would run only on one.
             dtype="float32",
             name="lstm",
         )

@@ -9,6 +9,7 @@ from typing import Any
 from cdfsl_tf import files, metrics, models, planning, run
 from cdfsl_tf.config import Config
 from cdfsl_tf.suites.suite import Row
+from cdfsl_tf.team import make_team
 
 # Rows with another support set show a large gap or none, so a tenth of the usual is enough.
 _RESCORED_IMAGES = 100
@@ -26,7 +27,9 @@ def run_rows(configs: Mapping[Row, Config], folder: Path) -> Iterator[tuple[Row,
             config = dataclasses.replace(config, embedder_dir=str(stage))
         config = dataclasses.replace(config, seed=config.seed + row.seed)
         result = run.train(config, folder / row.run_name)
-        yield row, _rescored(row, config, result, folder) if row.support else result
+        if row.support:
+            result = make_team(config.strategy).by_chief(_rescored, row, config, result, folder)
+        yield row, result
 
 
 def _rescored(row: Row, config: Config, trained: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Batches for the trainer, drawn in the background, many steps at a time."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import psutil
 import tensorflow as tf
 
 from cdfsl_tf.config import Config
@@ -14,6 +14,8 @@ from tfds_builders.errors import UserError
 from tfds_builders.noise import Noise
 
 MAX_STEP_BYTES = 2**30
+# No backbone keeps less for the backward pass than this, for each value of an image.
+_BYTES_PER_VALUE = 100
 _CHUNK_BYTES = 2**25
 _CHUNK_SECONDS = 0.5
 
@@ -29,12 +31,19 @@ class Feed:
     def __init__(self, draw: Callable[[np.ndarray], Any], config: Config) -> None:
         self._draw, self._config = draw, config
         fewest = len(config.shapes or ()) or 1  # One task of each shape.
-        sample_bytes = sum(x.nbytes for x in tf.nest.flatten(draw(np.arange(fewest))))
-        step_bytes = sample_bytes * config.tasks_per_step // fewest
+        sample = tf.nest.flatten(draw(np.arange(fewest)))
+        step_bytes = sum(x.nbytes for x in sample) * config.tasks_per_step // fewest
         if step_bytes > MAX_STEP_BYTES:
             raise UserError(
                 f"One step would hold {step_bytes:,} bytes of images; the limit is "
                 f"{MAX_STEP_BYTES:,}. Lower --tasks_per_step."
+            )
+        pixels = sum(x.nbytes for x in sample if x.dtype == np.uint8) // fewest
+        needed, memory = pixels * config.tasks_per_group * _BYTES_PER_VALUE, psutil.virtual_memory()
+        if needed > memory.total:
+            raise UserError(
+                f"One group of tasks would need over {needed // 2**30:,} GiB of memory. "
+                "Lower --tasks_per_group, the size of a task, or --image_size."
             )
         self._most_steps = max(1, _CHUNK_BYTES // step_bytes)
         self._steps = 1
@@ -51,19 +60,17 @@ class Feed:
         )
 
     def chunks(self, start: int, stop: int) -> Iterator[tuple[Any, np.ndarray]]:
-        """Chunks that cover these steps. Each is drawn while the caller uses the one before.
-
-        Their length adapts, so that the caller regains control about twice a second.
-        """
+        """Chunks that cover these steps. Each is drawn while the caller uses the one before."""
         with ThreadPoolExecutor(1) as pool:
             end = min(stop, start + self._steps)
             pending = pool.submit(self.chunk, start, end)
             while start < stop:
-                chunk, length = pending.result(), end - start
+                chunk = pending.result()
                 start, end = end, min(stop, end + self._steps)
                 if start < stop:
                     pending = pool.submit(self.chunk, start, end)
-                began = time.perf_counter()
                 yield chunk
-                fitting = int(length * _CHUNK_SECONDS / (time.perf_counter() - began))
-                self._steps = max(1, min(fitting, self._most_steps))
+
+    def pace(self, step_seconds: float) -> None:
+        """Sizes later chunks so that the caller regains control about twice a second."""
+        self._steps = max(1, min(int(_CHUNK_SECONDS / step_seconds), self._most_steps))

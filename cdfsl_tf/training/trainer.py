@@ -17,6 +17,7 @@ from tqdm import auto as tqdm
 from cdfsl_tf import runtime
 from cdfsl_tf.config import Config
 from cdfsl_tf.learner import Learner
+from cdfsl_tf.team import Team
 from cdfsl_tf.training import checkpoints
 from cdfsl_tf.training.feed import Feed
 from cdfsl_tf.training.optimizers import make_optimizer
@@ -47,6 +48,7 @@ class Trainer:
 
     Args:
         schedule_steps: the length of the learning-rate schedule. Steps past it use the last rate.
+        team: all its workers train, and its chief keeps the folder.
     """
 
     def __init__(
@@ -54,12 +56,12 @@ class Trainer:
         objective: Objective,
         config: Config,
         schedule_steps: int,
-        strategy: tf.distribute.Strategy,
+        team: Team,
         folder: Path,
     ) -> None:
         self._objective, self._config, self._folder = objective, config, folder
         self._validate_every = -(-schedule_steps // config.validations)
-        model = objective.model
+        self._team, model, strategy = team, objective.model, team.strategy
         with strategy.scope():
             self._optimizer = make_optimizer(config, schedule_steps, model.trainable_weights)
         self._feed = Feed(objective.draw, config)
@@ -69,7 +71,7 @@ class Trainer:
         self._recent_failures: collections.deque[bool] = collections.deque([], _DIVERGENCE_WINDOW)
         self.progress = checkpoints.Progress()
         self.best_weights: dict[str, np.ndarray] = {}
-        if stored := checkpoints.load(folder / "checkpoints"):
+        if stored := team.by_chief(checkpoints.load, folder / "checkpoints"):
             self.progress, self.best_weights = stored.progress, stored.best_weights
             model.assign_by_path(stored.weights)
             for variable in self._optimizer.variables:
@@ -81,33 +83,48 @@ class Trainer:
         if progress.step == steps and progress.curve and progress.curve[-1]["step"] == steps:
             return
         self._saved_at = time.perf_counter()
-        writer = tf.summary.create_file_writer(str(self._folder / "tensorboard"))
+        chief, writer = self._team.is_chief, tf.summary.create_noop_writer()
+        if chief:
+            writer = tf.summary.create_file_writer(str(self._folder / "tensorboard"))
         bar = tqdm.tqdm(
             desc=self._objective.model.name,
             initial=progress.step,
             total=steps,
             unit="step",
             mininterval=1,
-            disable=not progress_bar,
+            disable=not (progress_bar and chief),
         )
         with _deferred_signals() as signals, contextlib.closing(writer), writer.as_default(), bar:
-            while not signals:
-                stop = min(
-                    steps, (progress.step // self._validate_every + 1) * self._validate_every
-                )
-                for chunk in self._feed.chunks(progress.step, stop):
-                    self._record(self._stepper(*chunk), bar)
-                    if progress.step == stop:
-                        continue  # Validation comes first, or a resumed run would miss it.
-                    if signals:
-                        break
-                    if time.perf_counter() - self._saved_at > _CHECKPOINT_SECONDS:
-                        self._save()
-                if progress.step == stop:
+            while True:
+                stop = (progress.step // self._validate_every + 1) * self._validate_every
+                signalled = self._train_to(min(stop, steps), signals, bar)
+                # Even if signalled, or a resumed run would miss this validation.
+                if progress.step in (stop, steps):
                     self._validate()
-                self._save()
-                if progress.step == steps:
+                self._team.by_chief(self._save)
+                if signalled or progress.step == steps:
                     break
+        if signalled:  # On another worker, or its handler here has returned.
+            raise KeyboardInterrupt
+
+    def _train_to(self, stop: int, signals: list[int], bar: tqdm.tqdm) -> bool:
+        """Takes steps up to `stop`, unless some worker is signalled. Returns whether one was."""
+        for chunk in self._feed.chunks(self.progress.step, stop):
+            began = time.perf_counter()
+            self._record(scores := self._stepper(*chunk), bar)
+            now = time.perf_counter()
+            news = (
+                (now - began) / len(scores),
+                self._team.is_chief * (now - self._saved_at),
+                len(signals),
+            )
+            step_seconds, unsaved_seconds, signalled = np.max(self._team.gather(news), 0)
+            if signalled:
+                return True
+            self._feed.pace(step_seconds)
+            if unsaved_seconds > _CHECKPOINT_SECONDS and self.progress.step < stop:
+                self._team.by_chief(self._save)
+        return False
 
     def _record(self, scores: np.ndarray, bar: tqdm.tqdm) -> None:
         """Accounts for the steps whose losses and accuracies are `scores`."""
@@ -176,4 +193,3 @@ def _deferred_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
     if received:
         signal.raise_signal(received[0])
-        raise KeyboardInterrupt  # The signal's own handler returned, but training is unfinished.

@@ -11,13 +11,14 @@ import pytest
 import tensorflow as tf
 
 import cdfsl_tf
-from cdfsl_tf import models, objectives, planning, run, runtime, workdir
+from cdfsl_tf import models, objectives, planning, run, workdir
 from cdfsl_tf.data import exams
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.evaluation import Evaluator
 from cdfsl_tf.methods import METHODS
 from cdfsl_tf.methods.base import Support
 from cdfsl_tf.noise import TaskNoise
+from cdfsl_tf.team import make_team
 from cdfsl_tf.training import checkpoints
 
 LEO = {"inner_steps": 2, "finetune_steps": 1, "dropout": 0.1}
@@ -143,13 +144,13 @@ def test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path, monkeypatch):
 def test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_path):
     record, steps = workdir.read_record(trained.folder), []
     for name in ("one_device", "mirrored"):
-        folder, strategy = tmp_path / name, runtime.make_strategy(name)
-        assert strategy.num_replicas_in_sync == len(steps) + 1
+        folder, team = tmp_path / name, make_team(name)
+        assert team.strategy.num_replicas_in_sync == len(steps) + 1
         folder.mkdir()
         (folder / "embedder").symlink_to(trained.folder / "embedder")
         # With a rate of zero, the second step's gradient is also at the initial weights.
         config = dataclasses.replace(record.config, learning_rate=0.0, validation_tasks=1)
-        run.make_trainer(dataclasses.replace(record, config=config), toy, strategy, folder).run(2)
+        run.make_trainer(dataclasses.replace(record, config=config), toy, team, folder).run(2)
         steps.append(checkpoints.load(record.stage_folder(folder) / "checkpoints"))
 
     # Adam's momentum is a fixed multiple of the gradients.

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from cdfsl_tf import Config, UserError, runtime
+from cdfsl_tf import Config, UserError
 from cdfsl_tf.learner import Blueprint, Learner, Loss
+from cdfsl_tf.team import make_team
 from cdfsl_tf.training import checkpoints
 from cdfsl_tf.training.trainer import Objective, Trainer
 
@@ -27,10 +28,10 @@ class Slope(Learner):
 
 def make_trainer(folder, draw=np.ones_like, validate=lambda: 0.5, steps=4):
     config = Config(steps=steps, schedule="constant", learning_rate=1, validations=4)
-    strategy = runtime.make_strategy("one_device")
-    with strategy.scope():
+    team = make_team("one_device")
+    with team.strategy.scope():
         objective = Objective(Slope(), lambda indices: draw(indices).astype(np.float32), validate)
-    return Trainer(objective, config, steps, strategy, folder)
+    return Trainer(objective, config, steps, team, folder)
 
 
 def stored(folder):
