@@ -1,4 +1,4 @@
-"""Times training, scoring, serving and launching on this machine. Leave it otherwise idle.
+"""Times training, scoring, serving and predicting on this machine. Leave it otherwise idle.
 
   python -m binaries.benchmark
   python -m binaries.benchmark --only=maml,serving
@@ -16,10 +16,11 @@ from absl import flags
 
 from binaries import cli
 from cdfsl_tf import files, runtime
-from cdfsl_tf.benchmark import interfaces
+from cdfsl_tf.benchmark import interfaces, predicting, scaling
 from cdfsl_tf.benchmark.workloads import WORKLOADS, in_new_process, time_training
 from cdfsl_tf.config import Config
 from cdfsl_tf.data.dataset import Dataset
+from cdfsl_tf.prediction import builtin
 from cdfsl_tf.settings import check_names
 
 FLAGS = flags.FlagValues()
@@ -45,12 +46,15 @@ def main(settings: dict[str, Any]) -> None:
         given = [f"--{name}={value}" for name, value in settings.items()]
         return interfaces.command_line([sys.executable, "-m", "binaries.train", *given])
 
+    predict = [sys.executable, "-m", "binaries.predict"]
     parts: dict[str, Callable[[], Iterable[interfaces.Reading]]] = {
         "command_line": command_line,  # First: a child's peak memory starts from its parent's.
         "peak": interfaces.peak,
         **{name: partial(training, name) for name in WORKLOADS},
         "scoring": interfaces.scoring,
         "serving": partial(in_new_process, interfaces.serving),
+        **{x: partial(in_new_process, predicting.built_in, x, predict) for x in builtin.MODELS},
+        "workers": partial(scaling.workers, config.precision, seconds),
         "corruptions": partial(interfaces.corrupting, dataset),
     }
     check_names("part", only or (), parts)
@@ -58,7 +62,7 @@ def main(settings: dict[str, Any]) -> None:
     readings = {}
     for part in only or parts:
         for what, value, unit in parts[part]():
-            print(f"{what:45}{value:12,.2f} {unit}", flush=True)
+            print(f"{what:50}{value:12,.2f} {unit}", flush=True)
             readings[what] = {"value": round(value, 3), "unit": unit}
     if output:
         header = {"hardware": runtime.hardware(), "dataset": dataset.info.name}

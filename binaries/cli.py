@@ -1,6 +1,7 @@
 """What the binaries share: flags made from typed settings, help, and errors without tracebacks."""
 
 import dataclasses
+import errno
 import os
 import sys
 import textwrap
@@ -137,7 +138,8 @@ def run(main: Callable[[dict[str, Any]], None], values: flags.FlagValues, usage:
             raise UserError(f"Unexpected argument {stray[0]!r}. Flags look like --name=value.")
         main(given(values))
     except (UserError, OSError) as error:
-        sys.exit(f"error: {error}")
+        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        sys.exit(f"error: {error}" + (". Free some space, and run this again." if full else ""))
     except tf.errors.ResourceExhaustedError as error:
         cause = error.message.splitlines()[-1]
         sys.exit(f"error: Out of memory or disk space: {cause}. Free some, and run this again.")

@@ -1,15 +1,12 @@
 """Writing files so that a crash or a full disk leaves the last good version."""
 
 import contextlib
-import errno
 import json
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
-
-from tfds_builders.errors import UserError
 
 
 @contextlib.contextmanager
@@ -24,10 +21,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise UserError(
-                f"Cannot write {path}: {error.strerror}. Free some space, and run this again."
-            ) from error
+        error.filename = error.filename or str(path)  # A failed write does not name its file.
         raise
     finally:
         partial.unlink(missing_ok=True)

@@ -29,7 +29,7 @@ from tfds_builders.errors import UserError
 Reading = tuple[str, float, str]
 
 
-def _seconds(
+def seconds_of(
     function: Callable[..., Any], *arguments: Any, repeats: int = 1, **named: Any
 ) -> float:
     """The median time of a call. With several repeats, one more comes first to warm up."""
@@ -46,7 +46,7 @@ def peak() -> Iterator[Reading]:
     size, cores = 2048, runtime.cores()
     matrix = tf.random.stateless_normal([size, size], [0, 0])
     product = tf.function(lambda x: x @ x)
-    best = min(_seconds(runtime.parallel_map, product, [matrix] * cores) for _ in range(10))
+    best = min(seconds_of(runtime.parallel_map, product, [matrix] * cores) for _ in range(10))
     yield "float32 matrix products", cores * 2 * size**3 / best / 1e9, "GFLOP/s"
 
 
@@ -57,7 +57,7 @@ def scoring() -> Iterator[Reading]:
         images = workload.images()
         sampler = TaskSampler(images, TaskShape(20, 1, 5), images.info.domain_names)
         evaluator = Evaluator(workload.model(), exams.random_tasks(sampler, tasks))
-        yield f"{name}: scoring {16 * tasks:,} tasks", _seconds(evaluator), "s"
+        yield f"{name}: scoring {16 * tasks:,} tasks", seconds_of(evaluator), "s"
 
 
 def serving() -> list[Reading]:
@@ -73,14 +73,14 @@ def serving() -> list[Reading]:
         adapt, classify = loaded.signatures["adapt"], loaded.signatures["classify"]
         inputs = {"support_images": support, "support_labels": labels}
         state, one_hot = adapt(**inputs), Support(support, tf.one_hot(labels, 20))
-        times = {"SavedModel adapt": _seconds(adapt, repeats=9, **inputs)}
-        times["Python adapt"] = _seconds(model.adapt, one_hot, repeats=3)
+        times = {"SavedModel adapt": seconds_of(adapt, repeats=9, **inputs)}
+        times["Python adapt"] = seconds_of(model.adapt, one_hot, repeats=3)
         for count in (1, 1000, 10_000):
             images, repeats = queries[:count], 21 if count == 1 else 3
-            times[f"SavedModel classify {count:,}"] = _seconds(
+            times[f"SavedModel classify {count:,}"] = seconds_of(
                 classify, repeats=repeats, query_images=images, **state
             )
-            times[f"Python classify {count:,}"] = _seconds(
+            times[f"Python classify {count:,}"] = seconds_of(
                 model.classify, state, images, repeats=repeats
             )
         readings += [(f"{name}: {what}", 1000 * value, "ms") for what, value in times.items()]
@@ -93,7 +93,7 @@ def corrupting(dataset: Dataset) -> Iterator[Reading]:
     for count in (1000, 10_000):
         clean = train.pixels[train.rows_in(["identity"])[:count], ..., 0]
         keys = np.arange(len(clean))
-        total = sum(_seconds(corruptions.corrupt, clean, x, keys) for x in corruptions.DOMAINS)
+        total = sum(seconds_of(corruptions.corrupt, clean, x, keys) for x in corruptions.DOMAINS)
         yield f"corruptions, {count:,} images", 16 * len(clean) / total, "images/s"
 
 

@@ -97,6 +97,14 @@ WORKLOADS = {
     "leo_frozen": _FROZEN,
     "diva": _IMAGES.changed(method="diva"),
     "classifier": _IMAGES.changed(method="classifier"),
+    "cosine": _BASE.changed(
+        method="cosine",
+        backbone="stroke_net",
+        optimizer="muon",
+        way=96,
+        queries=1,
+        tasks_per_step=2,
+    ),
     "film": _BASE.changed(method="film", embedder="diva", latents=("z_d",)),
     **{
         x: _ARM.changed(method=x)
@@ -123,7 +131,7 @@ class TrainingTimer:
     def __init__(self, workload: Workload, precision: str) -> None:
         workload.share_cores()
         self._config, self._folder = workload.config, tempfile.TemporaryDirectory()
-        team = make_team(workload.config.strategy)
+        self._team = team = make_team(workload.config.strategy)
         with team.strategy.scope():
             model = workload.model(runtime.resolve_precision(precision))
         objective = Objective(model, workload.batches(model), validate=lambda: 0.0)
@@ -144,7 +152,7 @@ class TrainingTimer:
     def _run(self, steps: int) -> float:
         start = time.perf_counter()
         self._trainer.run(self._trainer.progress.step + steps, progress_bar=False)
-        return (time.perf_counter() - start) / steps
+        return max(self._team.gather(time.perf_counter() - start)) / steps
 
 
 def time_training(name: str, precision: str, seconds: float) -> float:

@@ -104,7 +104,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(steps, moments, ow
 def test_a_full_disk_keeps_the_last_good_state(configure, tmp_path):
     before = cdfsl_tf.train(configure(), tmp_path)
     (tmp_path / "checkpoints/.step-0000000008.npz.partial").symlink_to("/dev/full")
-    with pytest.raises(UserError, match="No space left on device. Free some"):
+    with pytest.raises(OSError, match="No space left on device.*step-0000000008"):
         cdfsl_tf.train(configure(steps=8), tmp_path)
     assert checkpoints.load(tmp_path / "checkpoints").progress.step == 6
     assert metrics.read(tmp_path / "metrics.json") == before

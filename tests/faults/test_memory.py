@@ -27,7 +27,8 @@ class Plenty(base.DomainBuilder):
     def _splits(self, sources):
         def render(i):
             pixels = np.frombuffer(np.random.default_rng(i[0]).bytes(784 * len(i)), np.uint8)
-            return base.Examples(pixels.reshape(-1, 28, 28, 1), i // 16 % 20, {"kind": i % 16}, i // 16)
+            images, sources = pixels.reshape(-1, 28, 28, 1), i // 16
+            return base.Examples(images, sources % 20, {"kind": i % 16}, sources)
 
         sizes = {"train": int(sys.argv[2]), "validation": 3200, "test": 3200}
         return {name: base.Split(size, render) for name, size in sizes.items()}

@@ -1,6 +1,7 @@
 """Work directories that released versions wrote still open. Never regenerate these archives.
 
-Each is `configure(backbone="diva_conv", steps=2, validations=1)` on the toy dataset.
+Each is `configure(backbone="diva_conv", steps=2, validations=1)` on the toy dataset. From format 3
+it also holds the state for the first three test images, labelled a, b and c.
 """
 
 import tarfile
@@ -43,3 +44,14 @@ def test_it_is_finished_and_trains_on(stored, configure):
     assert cdfsl_tf.train(configure(backbone="diva_conv", steps=2, validations=1), stored) == before
     longer = cdfsl_tf.train(configure(backbone="diva_conv", steps=4, validations=1), stored)
     assert (longer["steps"], longer["curve"][0]) == (4, before["curve"][0])
+
+
+def test_it_and_its_saved_model_and_any_saved_state_predict_alike(stored, toy):
+    images = toy.split("test").pixels[:8]
+    models = [
+        cdfsl_tf.Predictor(x).adapt(images[:3], "abc") for x in (stored, stored / "saved_model")
+    ]
+    models += [cdfsl_tf.Predictor(stored).load_state(x) for x in stored.glob("state.npz")]
+    first, *others = ([x[1:3] for x in model.predict(images)] for model in models)
+    for answers in others:
+        assert answers == [(label, pytest.approx(share, abs=1e-4)) for label, share in first]

@@ -141,6 +141,12 @@ def test_a_manifest_reads_alike_however_it_was_saved(text, tmp_path):
     ]
 
 
+def test_a_manifest_finds_a_file_whose_accent_is_spelled_the_other_way(tmp_path):
+    touched(tmp_path, "e\u0301.png")
+    (tmp_path / "m.csv").write_text("path,label\né.png,a", "utf-8")
+    assert listing.from_manifest(str(tmp_path / "m.csv"))[0].path.endswith("e\u0301.png")
+
+
 @pytest.mark.parametrize(
     "content, message",
     [

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -112,8 +113,10 @@ def from_manifest(manifest: str, folder: str | None = None) -> list[Entry]:
                 if (first := spellings.setdefault((column, cell.casefold()), cell)) != cell:
                     _check_case(where, column, cell, first)
         path = os.path.join(folder or os.path.dirname(manifest), row["path"].replace("\\", "/"))
-        if not os.path.isfile(path):
-            raise UserError(f"{where}: there is no file {path}. Check the path and --image_dir.")
+        # macOS spells an accent in a file's name as a character of its own.
+        forms = [path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)]
+        if not (path := next(filter(os.path.isfile, forms), "")):
+            raise UserError(f"{where}: there is no file {forms[0]}. Check it and --image_dir.")
         entry = Entry(path, row["label"], {name: row[x] for x, name in dimensions.items()})
         if entries.setdefault(os.path.normpath(path), entry)[1:] != entry[1:]:
             raise UserError(f"{where} labels {row['path']} differently from before. Remove one.")

@@ -122,3 +122,13 @@ def test_gradients_reach_the_backbone_through_the_compiled_head(build, one_updat
 def test_clipping_is_by_value_and_then_by_norm(build):
     clipped = build(method="leo").clip_gradient(tf.constant([5.0, -0.075]))
     np.testing.assert_allclose(clipped, [0.08, -0.06], rtol=1e-6)
+
+
+@pytest.mark.parametrize("tasks", [(), (2,)])
+def test_a_large_support_set_is_related_row_by_row_to_the_same_result(build, monkeypatch, tasks):
+    model = build(method="leo", options=OPTIONS)
+    embeddings = tf.random.stateless_normal([*tasks, 7, SIZE], [0, 0])
+    labels = tf.broadcast_to(tf.one_hot([0, 0, 1, 2, 2, 2, 3], 4), [*tasks, 7, 4])
+    at_once = model.fit_head(embeddings, labels)["weights"]
+    monkeypatch.setattr("cdfsl_tf.methods.leo._MOST_PAIRED_AT_ONCE", 3)
+    np.testing.assert_allclose(model.fit_head(embeddings, labels)["weights"], at_once, atol=1e-5)
