@@ -23,6 +23,8 @@ from tfds_builders.errors import UserError
 _SETTINGS = {field.name: field for field in dataclasses.fields(Config) if field.metadata}
 _REPLACED_BY_SHAPES = (*TASK_SETTINGS, "train_way", "train_queries", "validation_tasks")
 _LOST_CONTACT = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_BAD_PATH = (tf.errors.PermissionDeniedError, tf.errors.FailedPreconditionError)
 _DEFINERS: dict[Any, Callable[..., Any]] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
@@ -137,18 +139,27 @@ def run(main: Callable[[dict[str, Any]], None], values: flags.FlagValues, usage:
         if stray := parse(values, sys.argv[1:]):
             raise UserError(f"Unexpected argument {stray[0]!r}. Flags look like --name=value.")
         main(given(values))
-    except (UserError, OSError) as error:
-        full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        sys.exit(f"error: {error}" + (". Free some space, and run this again." if full else ""))
-    except tf.errors.ResourceExhaustedError as error:
-        cause = error.message.splitlines()[-1]
-        sys.exit(f"error: Out of memory or disk space: {cause}. Free some, and run this again.")
-    except _LOST_CONTACT:
-        sys.exit("error: Another worker has stopped. Start them all again to continue.")
+    except (UserError, OSError, tf.errors.OpError) as error:
+        if message := _explanation(error):
+            sys.exit(f"error: {message}")
+        raise
     except KeyboardInterrupt:
         print("Interrupted. The same command continues from here.", file=sys.stderr)
         sys.exit(130)
     sys.exit(0)
+
+
+def _explanation(error: Exception) -> str | None:
+    """None for an error of TensorFlow's that no user could have caused."""
+    text = error.message.strip().splitlines()[-1] if isinstance(error, tf.errors.OpError) else error
+    if any(os.strerror(number) in str(text) for number in _DISK_FULL):
+        return f"{text}. Free some space, and run this again."
+    if isinstance(error, tf.errors.ResourceExhaustedError):
+        return f"Out of memory: {text}. Use smaller tasks or images."
+    if isinstance(error, _LOST_CONTACT):
+        return "Another worker has stopped. Start them all again to continue."
+    bug = isinstance(error, tf.errors.OpError) and not isinstance(error, _BAD_PATH)
+    return None if bug else str(text)
 
 
 def required(settings: dict[str, Any], name: str) -> Any:

@@ -1,5 +1,6 @@
 """Training on one and on two workers, each with a core of its own, over loopback."""
 
+import functools
 import json
 import os
 import socket
@@ -19,8 +20,8 @@ def workers(precision: str, seconds: float) -> Iterator[Reading]:
             addresses = [f"127.0.0.1:{x.getsockname()[1]}" for x in (a, b)]
         one = in_new_process(_as_worker, name, precision, seconds, [], 0)
         with ThreadPoolExecutor(2) as pool:
-            job = (in_new_process, _as_worker, name, precision, seconds, addresses)
-            two = max(x.result() for x in [pool.submit(*job, index) for index in (0, 1)])
+            job = functools.partial(in_new_process, _as_worker, name, precision, seconds, addresses)
+            two = max(pool.map(job, (0, 1)))
         yield f"{name}: one worker on one core", one, "ms/task"
         yield f"{name}: two workers on a core each", two, "ms/task"
         yield f"{name}: speed-up from the second worker", one / two, "×"

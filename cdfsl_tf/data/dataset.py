@@ -76,6 +76,9 @@ class Dataset:
                 return
             download = tfds.download.DownloadConfig(manual_dir=self._manual_dir)
             print(f"Building {self.info.name} in {self._builder.data_dir}", file=sys.stderr)
+            for kind, names in {"class": self.info.class_names, **self.info.dimensions}.items():
+                shown = ", ".join(names[:4]) + ", …" * (len(names) > 4)
+                print(f"  {kind} ({len(names):,}): {shown}", file=sys.stderr)
             # TFDS announces a download even where there is none.
             with contextlib.redirect_stdout(io.StringIO()):
                 self._builder.download_and_prepare(download_config=download)

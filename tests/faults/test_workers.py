@@ -88,7 +88,7 @@ def test_a_mistake_on_one_worker_stops_both_with_its_cause(own_run, start_worker
 
 @pytest.mark.full
 def test_a_stopped_worker_ends_the_job_and_a_restart_continues_it(own_run, start_workers, tmp_path):
-    settings = own_run | {"steps": 1500, "validations": 30}
+    settings = own_run | {"steps": 800, "validations": 40}
     broken, reached = command(settings, workdir=tmp_path / "broken"), 0
     for victim, number in ((1, signal.SIGTERM), (1, signal.SIGKILL), (0, signal.SIGKILL)):
         workers = start_workers(broken, broken)

@@ -27,12 +27,14 @@ class Builder(base.DomainBuilder):
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES = {"1.0.0": "Initial release."}
     url_infos: dict[str, Any] = {}
+    builder_configs: dict[str, Any] = {}
 
     def __init__(self, *, collection: Collection | None = None, **arguments: Any) -> None:
         if collection is None:
             raise UserError("domain_folder needs images. Train with --image_dir or --manifest.")
-        self._collection = collection
-        super().__init__(**arguments | {"config": tfds.core.BuilderConfig(collection.digest)})
+        self._collection, config = collection, tfds.core.BuilderConfig(collection.digest)
+        self.builder_configs = {config.name: config}  # Or TFDS would warn that it is unknown.
+        super().__init__(**arguments | {"config": config})
 
     def folds(self) -> tuple[tuple[str, ...], ...]:
         return characters.FOLDS if self._collection.dimensions == characters.DIMENSIONS else ()
