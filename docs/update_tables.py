@@ -131,12 +131,28 @@ def readings(pattern: str) -> str:
 
 
 def serving() -> str:
-    values, methods = readings_in("benchmark/serving")["readings"], ("protonet", "leo", "maml")
+    values, methods = readings_in("benchmark/alone")["readings"], ("protonet", "leo", "maml")
     calls = sorted(x.split(": ")[1] for x in values if re.match("leo: (SavedModel|Python)", x))
     lines = [
         [x, *(f"{values[f'{method}: {x}']['value']:.1f}" for method in methods)] for x in calls
     ]
     return markdown(["Milliseconds", *(f"`{method}`" for method in methods)], lines)
+
+
+def builtin() -> str:
+    found = readings_in("builtin")["models"]
+    lines = [[f"`{name}`", text, accuracy(x)] for name in found for text, x in found[name].items()]
+    return markdown(["Model", "Images", "Accuracy"], lines)
+
+
+def own() -> str:
+    lines = []
+    for name in ("own/few_shot", "own/unlabelled", "own/ddml"):
+        x = result(name)
+        task = f"{x['way']}-way 1-shot, new classes" if name == "own/few_shot" else "10 classes"
+        scores = [accuracy(x["seen"]), accuracy(x["unseen"]), tables.minutes(x)]
+        lines.append([f"`{name}`", task, metrics.kinds(x), *scores])
+    return markdown(["Config", "Task", "Kind", "Seen", "Unseen", "Minutes"], lines)
 
 
 QUICKSTART = ("quickstart", "LEO, generated glyphs", "–")
@@ -173,8 +189,13 @@ TABLES: dict[str, Callable[[], str]] = {
     "arithmetic": arithmetic,
     "twins": lambda: twins(main=True),
     "shapes": lambda: twins(main=False),
-    "alone": lambda: readings("scoring|corruptions|launch|memory|classifier: train"),
+    "alone": lambda: readings("scoring|corruptions|launch|memory"),
+    "training": lambda: readings(r"^(?!.*_\d).*: training"),
     "serving": serving,
+    "predicting": lambda: readings("^(characters|photos):"),
+    "workers": lambda: readings("worker"),
+    "builtin": builtin,
+    "own": own,
 }
 
 
