@@ -121,6 +121,9 @@ WORKLOADS = {
     "leo_frozen_5way_5shot": _FROZEN.changed(way=5, shot=5),
     "leo_frozen_100way": _FROZEN.changed(way=100),
     "leo_84x84": _COLOUR.changed(method="leo"),
+    "erm_resnet18": dataclasses.replace(
+        _ARM.changed(method="erm", backbone="resnet18"), image_shape=(64, 64, 3)
+    ),
     "arm_cml_64x64": dataclasses.replace(_ARM.changed(queries=2), image_shape=(64, 64, 3)),
 }
 

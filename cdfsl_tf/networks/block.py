@@ -126,9 +126,12 @@ class ConvBlock(keras.layers.Layer):
         return y + share
 
     def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        padding: Any = self.padding
-        if isinstance(padding, int):
-            padding = [[0, 0], [padding] * 2, [padding] * 2, [0, 0]]
+        padding = self.padding
+        # oneDNN has no gradient for explicit padding, and without it bfloat16 is 40 times slower.
+        if isinstance(padding, int) and self.stride == 1 and 2 * padding == self.size - 1:
+            padding = "SAME"
+        elif isinstance(padding, int):
+            x, padding = tf.pad(x, [[0, 0], [padding] * 2, [padding] * 2, [0, 0]]), "VALID"
         return tf.nn.conv2d(x, tf.cast(kernel, x.dtype), self.stride, padding)
 
     def _normalise(self, y: tf.Tensor) -> tf.Tensor:

@@ -12,6 +12,7 @@ TABLE = Suite(
         Row("oracle_diva", (0.91, 0.87)),
         Row("oracle_classifier", (0.94, 0.90)),
         Row("meta_oracle", (0.94, 0.93)),
+        Row("meta_oracle_adam"),
         Row("oracle_diva_zd_zy", (0.90, 0.64)),
         Row("oracle_diva", (0.88, 0.85), seed=1),
         Row("film", (0.95, 0.70)),

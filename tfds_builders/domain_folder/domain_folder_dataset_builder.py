@@ -27,14 +27,16 @@ class Builder(base.DomainBuilder):
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES = {"1.0.0": "Initial release."}
     url_infos: dict[str, Any] = {}
-    builder_configs: dict[str, Any] = {}
 
     def __init__(self, *, collection: Collection | None = None, **arguments: Any) -> None:
         if collection is None:
             raise UserError("domain_folder needs images. Train with --image_dir or --manifest.")
-        self._collection, config = collection, tfds.core.BuilderConfig(collection.digest)
-        self.builder_configs = {config.name: config}  # Or TFDS would warn that it is unknown.
-        super().__init__(**arguments | {"config": config})
+        self._collection = collection
+        super().__init__(**arguments)
+
+    def _create_builder_config(self, *_: Any, **__: Any) -> tfds.core.BuilderConfig:
+        """TFDS would take this as an argument too, but warn that it is not one of the class's."""
+        return tfds.core.BuilderConfig(self._collection.digest)
 
     def folds(self) -> tuple[tuple[str, ...], ...]:
         return characters.FOLDS if self._collection.dimensions == characters.DIMENSIONS else ()
