@@ -33,9 +33,9 @@ def _image_shape(config: Config) -> tuple[int, int, int]:
     size, _, channels = needed or (_DEFAULT_SIZE, _DEFAULT_SIZE, 3)
     size = config.image_size or size
     shape = (size, size, 1 if config.grey else channels)
-    if needed not in (None, shape):
+    if needed and needed != shape:
         raise UserError(
             f"--corruptions={config.corruptions} works on images of shape {needed}, not {shape}. "
-            "Leave out --image_size and --grey."
+            f"Pass --image_size={needed[0]} --nogrey."
         )
     return shape
