@@ -125,13 +125,18 @@ def _expand(arguments: list[str], reading: tuple[Path, ...] = ()) -> Iterator[st
         yield from _expand(lines, (*reading, path))
 
 
-def run(main: Callable[[dict[str, Any]], None], values: flags.FlagValues, usage: str) -> NoReturn:
-    """Calls `main` with the flags that were given, and exits."""
+def run(
+    main: Callable[[dict[str, Any]], None],
+    values: flags.FlagValues,
+    usage: str,
+    common: Collection[str] = (),
+) -> NoReturn:
+    """Calls `main` with the flags that were given, and exits. `--help` lists the `common` ones."""
     logging.set_verbosity(logging.WARNING)
     tf.get_logger().setLevel("ERROR")
-    if {"-h", "--help"} & set(sys.argv):
+    if {"-h", "--help", "--helpfull"} & set(sys.argv):
         print(usage)
-        for name in values:
+        for name in common if common and "--helpfull" not in sys.argv else values:
             line = f"--{name:22} {values[name].help}"
             print(textwrap.fill(line, 100, subsequent_indent=" " * 25))
         sys.exit(0)

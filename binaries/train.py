@@ -3,7 +3,8 @@
   python -m binaries.train --config=quickstart --workdir=runs/quickstart
   python -m binaries.train --flagfile=my.cfg --workdir=runs/mine --steps=2000
 
---config names a shipped flagfile. Later flags override earlier ones.
+--config names a shipped flagfile. Later flags override earlier ones. --helpfull lists the
+less common flags, and each method's options.
 """
 
 from pathlib import Path
@@ -19,6 +20,12 @@ from cdfsl_tf.team import make_team
 FLAGS = flags.FlagValues()
 flags.DEFINE_string("workdir", None, "The folder for the run's outputs.", flag_values=FLAGS)
 cli.define_config(FLAGS)
+_COMMON = (
+    *("workdir", "dataset", "data_dir", "manual_dir", "image_dir", "manifest", "image_size"),
+    *("fold", "unseen_domains", "method", "backbone", "embedder", "way", "shot", "queries"),
+    *("tasks_per_step", "steps", "learning_rate", "seed", "precision", "strategy"),
+    *("eval_tasks", "eval_split"),
+)
 
 
 def main(settings: dict[str, Any]) -> None:
@@ -30,4 +37,4 @@ def main(settings: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    cli.run(main, FLAGS, __doc__)
+    cli.run(main, FLAGS, __doc__, _COMMON)
