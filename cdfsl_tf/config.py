@@ -72,6 +72,9 @@ class Config(Settings):
 
     method: str = setting("protonet", "The method's name.")
     backbone: str | None = setting(None, "The convolutional network; the method's by default.")
+    initial_weights: str | None = setting(
+        None, "A run of the same model to start from. The result is marked as pretrained."
+    )
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     embedder: str | None = setting(None, "A model to pre-train and freeze: classifier or diva.")
@@ -168,6 +171,8 @@ class Config(Settings):
             )
         if len(set(self.ways_and_shots)) < len(self.shapes or ()):
             raise UserError("--shapes lists a shape twice. Remove one.")
+        if self.initial_weights and (self.embedder or self.embedder_dir):
+            raise UserError("--initial_weights is for runs with no embedder. Use --embedder_dir.")
         if not self.latents:
             raise UserError("--latents needs at least one name, such as z_y.")
         if self.pretrain_batch % 2:

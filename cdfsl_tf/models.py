@@ -90,13 +90,17 @@ def build(record: workdir.Record, precision: str = "float32") -> Method:
 
 
 def for_training(record: workdir.Record, team: Team, stage: Path) -> Method:
-    """The model to train in the folder `stage`. At the start, its ResNets are pretrained."""
+    """The model to train in the folder `stage`. At the start, it gets any pretrained weights."""
     with team.strategy.scope():
         model = build(record, record.config.precision)
-    if not team.by_chief(checkpoints.existing, stage / "checkpoints"):
-        for layer in model._flatten_layers():
-            if isinstance(layer, ResNet) and layer.trainable:
-                layer.load_pretrained()
+    if team.by_chief(checkpoints.existing, stage / "checkpoints"):
+        return model
+    if earlier := record.config.initial_weights:
+        model.assign_by_path(team.by_chief(validated_checkpoint, Path(earlier)).best_weights)
+        return model
+    for layer in model._flatten_layers():
+        if isinstance(layer, ResNet) and layer.trainable:
+            layer.load_pretrained()
     return model
 
 

@@ -12,6 +12,7 @@ from cdfsl_tf.data.dataset import Dataset, open_dataset, split_domains
 from cdfsl_tf.data.image_set import DatasetInfo
 from cdfsl_tf.data.rounds import SHAPE
 from cdfsl_tf.methods import METHODS
+from cdfsl_tf.networks import hub
 from cdfsl_tf.settings import check_names
 from cdfsl_tf.workdir import Record
 from tfds_builders.errors import UserError
@@ -74,7 +75,12 @@ def plan(config: Config, info: DatasetInfo, stored: Record | None = None) -> Rec
     if config.embedder_dir:
         return _plan_on_reused_embedder(config, info, embedder_folder(config.embedder_dir))
     config = models.with_defaults(config)
-    return _record(config, info, plan(stage_config(config), info) if config.embedder else None)
+    record = _record(config, info, plan(stage_config(config), info) if config.embedder else None)
+    if config.initial_weights and not stored:
+        _check_leak(workdir.read_record(Path(config.initial_weights)), record, "initial_weights")
+    elif record.pretrained and not stored:
+        hub.check_installed()
+    return record
 
 
 def side_by_side(config: Config) -> int:
@@ -145,10 +151,14 @@ def _plan_on_reused_embedder(config: Config, info: DatasetInfo, folder: Path) ->
         options={**config.options, **stage.config.options},
     )
     record = _record(models.with_defaults(config), info, stage)
-    leaked = [name for name in stage.trained_domains if name not in record.seen_domains]
-    if leaked and config.oracle == "none":
-        raise UserError(
-            f"The embedder in {folder} was trained on {leaked[0]!r}, which this run does not "
-            "count as seen. Pass --oracle=embedder, or use another --embedder_dir."
-        )
+    _check_leak(stage, record, "embedder_dir")
     return record
+
+
+def _check_leak(earlier: Record, record: Record, flag: str) -> None:
+    leaked = [name for name in earlier.trained_domains if name not in record.seen_domains]
+    if leaked and record.config.oracle == "none":
+        raise UserError(
+            f"The run in --{flag} was trained on {leaked[0]!r}, which this run does not count as "
+            f"seen. Pass --oracle={'embedder' if record.embedder else 'all'}, or use another."
+        )

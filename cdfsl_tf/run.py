@@ -13,7 +13,6 @@ from cdfsl_tf.data.dataset import Dataset, open_dataset
 from cdfsl_tf.evaluation import Evaluator
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
-from cdfsl_tf.networks import hub
 from cdfsl_tf.prediction.export import export
 from cdfsl_tf.prediction.served import Served
 from cdfsl_tf.results import GRID_SETTINGS, TASK_SETTINGS
@@ -53,8 +52,6 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
     # Whatever can be refused is refused here, before any training.
     final = models.build(record)
     objectives.check(record, dataset, final)
-    if record.pretrained and not stored:
-        hub.check_installed()
     evaluator = _evaluator(final, dataset, config, team)
 
     with contextlib.ExitStack() as lock:

@@ -52,7 +52,8 @@ class Record:
     @property
     def pretrained(self) -> bool:
         """Whether any stage starts from weights that were trained on other data."""
-        return self.config.backbone in RESNETS or bool(self.embedder and self.embedder.pretrained)
+        own = self.config.backbone in RESNETS or self.config.initial_weights
+        return bool(own or (self.embedder and self.embedder.pretrained))
 
     @property
     def oracle(self) -> bool:

@@ -1,5 +1,6 @@
 """The models that need no training: `characters` and `photos`."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,7 +28,9 @@ def pack(folder: Path, path: Path = CHARACTERS) -> None:
     """Stores the best weights of the run in `folder` as `characters`, with kernels in float16."""
     best = models.validated_checkpoint(folder).best_weights
     arrays = {name: x.astype(np.float16) if x.ndim > 1 else x for name, x in sorted(best.items())}
-    arrays["run.json"] = np.frombuffer((folder / "run.json").read_bytes(), np.uint8)
+    record = json.loads((folder / "run.json").read_bytes())
+    record["config"] |= dict.fromkeys(("data_dir", "manual_dir", "initial_weights"))  # Paths.
+    arrays["run.json"] = np.frombuffer(json.dumps(record).encode(), np.uint8)
     with files.replacing(path) as file:
         np.savez_compressed(file, allow_pickle=False, **arrays)
 

@@ -30,7 +30,9 @@ def _signatures(served: Served) -> dict[str, Any]:
     def decode(files: tf.Tensor) -> State:
         def one(file: tf.Tensor) -> tf.Tensor:
             image = decoding.read(file, served.reading_shape, keep_aspect=bool(served.frame))
-            return served.frame(images=image[None])["images"][0] if served.frame else image
+            if not served.frame:
+                return image
+            return served.frame(images=image[None], sizes=tf.shape(image)[None, :2])["images"][0]
 
         spec = tf.TensorSpec(served.image_shape, tf.uint8)
         return {"images": tf.map_fn(one, files, fn_output_signature=spec)}

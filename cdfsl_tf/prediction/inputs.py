@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _PIXELS_PER_BATCH = 2**18
 _PIXELS_PER_FRAMING = 2**19
+_SIZE_STEP = 40
 
 
 def listed(images: Pictures) -> Sequence[Any]:
@@ -87,15 +88,22 @@ def in_batches(
 
 
 def _stacked(served: Served, images: Sequence[np.ndarray]) -> np.ndarray:
-    """`[n, H, W, C]`. Images that are to be framed go through that together, size by size."""
-    batch, by_shape = np.empty((len(images), *served.image_shape), np.uint8), dict[Any, list]()
+    """`[n, H, W, C]`. Pictures of about one size are padded, and framed in one call."""
+    batch, groups = np.empty((len(images), *served.image_shape), np.uint8), dict[Any, list]()
     for i, image in enumerate(images):
-        by_shape.setdefault(image.shape, []).append(i)
-    for (height, width, _), rows in by_shape.items():
-        size = max(1, _PIXELS_PER_FRAMING // (height * width))
-        for part in (rows[start : start + size] for start in range(0, len(rows), size)):
-            alike = np.stack([images[i] for i in part])
-            batch[part] = (
-                served.frame(images=tf.constant(alike))["images"] if served.frame else alike
-            )
+        if image.shape == served.image_shape:
+            batch[i] = image
+        else:
+            groups.setdefault(tuple(side // _SIZE_STEP for side in image.shape), []).append(i)
+    for rows in groups.values():
+        count = max(1, _PIXELS_PER_FRAMING // images[rows[0]].size)
+        for part in (rows[start : start + count] for start in range(0, len(rows), count)):
+            sizes = np.array([images[i].shape[:2] for i in part], np.int32)
+            padded = np.zeros((len(part), *sizes.max(0), 1), np.uint8)
+            for place, i, (height, width) in zip(padded, part, sizes, strict=True):
+                place[:height, :width] = images[i]
+            sizes = sizes[:1] if (sizes == sizes[0]).all() else sizes  # Then they share filters.
+            batch[part] = served.frame(images=tf.constant(padded), sizes=tf.constant(sizes))[
+                "images"
+            ]
     return batch

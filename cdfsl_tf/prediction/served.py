@@ -31,7 +31,7 @@ class Served:
     """`adapt`, `classify` and `frame` are concrete functions, as the SavedModel has them.
 
     Attributes:
-        frame: from images of any one size to the model's, if it finds the drawing in a picture.
+        frame: from pictures of any size to the model's, if it finds the drawing in a picture.
         class_names: of a model that answers in its training set's classes.
         adapted: an adaptation that was exported with the model.
     """
@@ -57,15 +57,19 @@ class Served:
         def classify(query_images: tf.Tensor, **state: tf.Tensor) -> State:
             return {"probabilities": tf.nn.softmax(method.classify(state, query_images))}
 
-        def frame(images: tf.Tensor) -> State:
-            return {"images": framing.reframed(images)}
+        def frame(images: tf.Tensor, sizes: tf.Tensor) -> State:
+            return {"images": framing.reframed(images, sizes)}
 
+        pictures, sizes = (
+            tf.TensorSpec([None] * 3 + [1], tf.uint8),
+            tf.TensorSpec([None, 2], tf.int32),
+        )
         adapting = traced(adapt, **support)
         framed = isinstance(method.embedder, framing.FramedNet) and shape == framing.SHAPE
         return cls(
             adapting,
             traced(classify, query_images=images, **_specs(adapting.structured_outputs)),
-            traced(frame, images=tf.TensorSpec([None] * 3 + [1], tf.uint8)) if framed else None,
+            traced(frame, images=pictures, sizes=sizes) if framed else None,
             [weight.value for weight in method.weights],
             tuple(class_names),
         )

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -161,3 +162,14 @@ def test_an_oracle_embedder_is_reused_only_as_an_oracle(configure, tmp_path):
     shutil.rmtree(tmp_path / "a")
     for weight in cdfsl_tf.load(tmp_path / "b").embedder.weights:
         np.testing.assert_array_equal(weight.numpy(), pretrained[weight.path])
+
+
+def test_a_run_starts_from_anothers_weights_unless_that_saw_its_unseen_domains(
+    finished, configure, tmp_path
+):
+    config = configure(initial_weights=str(finished), learning_rate=0.0, seed=1, steps=1)
+    with pytest.raises(UserError, match="trained on 'plain'.*--oracle=all"):
+        cdfsl_tf.train(dataclasses.replace(config, fold=1), tmp_path)
+    assert cdfsl_tf.train(config, tmp_path)["pretrained"]
+    first, second = (cdfsl_tf.load(x).trainable_weights for x in (finished, tmp_path))
+    np.testing.assert_equal(*([x.numpy() for x in weights] for weights in (first, second)))

@@ -17,4 +17,18 @@ def test_the_ink_is_centred_at_a_fixed_size_in_either_polarity(top, left):
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 300), (50, 50)])
 def test_a_blank_or_thin_picture_gives_a_blank_frame(shape):
-    assert not framing.reframed(np.full((2, *shape, 1), 255, np.uint8)).numpy().any()
+    assert (
+        not framing.reframed(np.full((2, *shape, 1), 255, np.uint8), np.array([shape]))
+        .numpy()
+        .any()
+    )
+
+
+def test_padding_changes_nothing():
+    rng, sizes = np.random.default_rng(0), np.array([[30, 47], [52, 33], [41, 41]])
+    padded, alone = np.zeros((3, 52, 47, 1), np.uint8), []
+    for place, (height, width) in zip(padded, sizes, strict=True):
+        place[:height, :width] = rng.integers(200, 220, (height, width, 1))
+        place[8:25:4, 10 : width - 9] = 20
+        alone.append(framing.framed(place[None, :height, :width], 28)[0])
+    np.testing.assert_allclose(framing.framed(padded, 28, sizes), alone, atol=0.01)
