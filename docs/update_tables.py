@@ -163,6 +163,7 @@ TABLES: dict[str, Callable[[], str]] = {
         QUICKSTART,
         ("thesis/meta_trained", "LEO, Corrupted-Omniglot", "0.95 / 0.76"),
         ("thesis/diva", "LEO on a frozen DIVA, the same", "0.91 / 0.72"),
+        ("best/characters", "second stage of `characters`, trained on all 16", "–"),
         PROTONET,
         MAML,
     ),
