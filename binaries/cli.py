@@ -149,7 +149,7 @@ def run(
             sys.exit(f"error: {message}")
         raise
     except KeyboardInterrupt:
-        print("Interrupted. The same command continues from here.", file=sys.stderr)
+        print("Interrupted. Any training continues when the command is repeated.", file=sys.stderr)
         sys.exit(130)
     sys.exit(0)
 

@@ -67,7 +67,7 @@ def train(config: Config, folder: str | os.PathLike[str]) -> dict[str, Any]:
         trainer = make_trainer(record, dataset, team, folder)
         trainer.run(config.steps)
         final.assign_by_path(trainer.best_weights)
-        team.by_chief(lambda: export(Served.of(final, record.class_names), folder / "saved_model"))
+        team.by_chief(_export, final, record, folder)
         scores = evaluator(progress_bar=team.is_chief)
         result = team.by_chief(results.result, folder, record.config, dataset.info, final, scores)
         team.by_chief(files.write_json, folder / "metrics.json", result)
@@ -140,6 +140,10 @@ def _check_agreement(team: Team, config: Config, dataset: Dataset) -> None:
         raise UserError(
             f"The workers differ in {', '.join(names)}. Give all the same flags and data."
         )
+
+
+def _export(model: Method, record: workdir.Record, folder: Path) -> None:
+    export(Served.of(model, record.class_names, record.light_ink), folder / "saved_model")
 
 
 def _copy_embedder(embedder_dir: str, folder: Path) -> None:

@@ -13,6 +13,7 @@ from cdfsl_tf import files
 from cdfsl_tf.config import Config
 from cdfsl_tf.networks.resnet import RESNETS
 from cdfsl_tf.training import checkpoints
+from tfds_builders import BUILDERS
 from tfds_builders.errors import UserError
 
 # Formats 2 and 3 only add settings and fields, whose defaults are what the earlier ones meant.
@@ -54,6 +55,12 @@ class Record:
         """Whether any stage starts from weights that were trained on other data."""
         own = self.config.backbone in RESNETS or self.config.initial_weights
         return bool(own or (self.embedder and self.embedder.pretrained))
+
+    @property
+    def light_ink(self) -> bool:
+        """Whether it trains on light drawings on a dark ground."""
+        builder = BUILDERS.get(self.config.dataset.partition("/")[0])
+        return bool(builder and builder.LIGHT_INK)
 
     @property
     def oracle(self) -> bool:

@@ -44,8 +44,10 @@ class DomainBuilder(dataset_builder.FileReaderBuilder):
 
     Attributes:
         FOLDS: the names of the unseen domains, for each fold.
+        LIGHT_INK: whether its clean images are light drawings on a dark ground.
     """
 
+    LIGHT_INK: ClassVar[bool] = False
     FOLDS: ClassVar[tuple[tuple[str, ...], ...]] = ()
 
     def folds(self) -> tuple[tuple[str, ...], ...]:

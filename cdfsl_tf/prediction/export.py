@@ -35,7 +35,8 @@ def _signatures(served: Served) -> dict[str, Any]:
             return served.frame(images=image[None], sizes=tf.shape(image)[None, :2])["images"][0]
 
         spec = tf.TensorSpec(served.image_shape, tf.uint8)
-        return {"images": tf.map_fn(one, files, fn_output_signature=spec)}
+        images = tf.map_fn(one, files, fn_output_signature=spec)
+        return served.match_ink(images=images) if served.match_ink else {"images": images}
 
     def serve(query_images: tf.Tensor, **support: tf.Tensor) -> State:
         return served.classify(query_images=query_images, **served.adapt(**support))
@@ -50,8 +51,7 @@ def _signatures(served: Served) -> dict[str, Any]:
     graphs["serving_files"] = traced(
         serve_files, support_files=_FILES, query_files=_FILES, **labels
     )
-    if served.frame:
-        graphs["frame"] = served.frame
+    graphs |= {name: x for name in ("frame", "match_ink") if (x := getattr(served, name))}
     adapted = served.adapted
     if served.ignores_support and served.class_names:
         adapted = Adapted({"nothing": tf.zeros([0])}, served.class_names)

@@ -106,4 +106,6 @@ def _stacked(served: Served, images: Sequence[np.ndarray]) -> np.ndarray:
             batch[part] = served.frame(images=tf.constant(padded), sizes=tf.constant(sizes))[
                 "images"
             ]
-    return batch
+    return (
+        served.match_ink(images=tf.constant(batch))["images"].numpy() if served.match_ink else batch
+    )

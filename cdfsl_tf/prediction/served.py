@@ -28,10 +28,11 @@ class Adapted:
 
 @dataclasses.dataclass(frozen=True)
 class Served:
-    """`adapt`, `classify` and `frame` are concrete functions, as the SavedModel has them.
+    """The first four fields are concrete functions, as the SavedModel has them.
 
     Attributes:
         frame: from pictures of any size to the model's, if it finds the drawing in a picture.
+        match_ink: inverts dark ink on paper, for a model that knows only light ink on black.
         class_names: of a model that answers in its training set's classes.
         adapted: an adaptation that was exported with the model.
     """
@@ -39,12 +40,15 @@ class Served:
     adapt: Any
     classify: Any
     frame: Any
+    match_ink: Any
     weights: Sequence[tf.Variable]
     class_names: tuple[str, ...] = ()
     adapted: Adapted | None = None
 
     @classmethod
-    def of(cls, method: Method, class_names: Sequence[str] = ()) -> "Served":
+    def of(
+        cls, method: Method, class_names: Sequence[str] = (), light_ink: bool = False
+    ) -> "Served":
         shape = method.blueprint.image_shape
         images = tf.TensorSpec([None, *shape], tf.uint8)
         support = {"support_images": images}
@@ -70,6 +74,7 @@ class Served:
             adapting,
             traced(classify, query_images=images, **_specs(adapting.structured_outputs)),
             traced(frame, images=pictures, sizes=sizes) if framed else None,
+            traced(_match_ink, images=images) if light_ink and not framed else None,
             [weight.value for weight in method.weights],
             tuple(class_names),
         )
@@ -80,7 +85,8 @@ class Served:
         try:
             loaded = tf.saved_model.load(str(folder))
             graphs = loaded.signatures
-            served = cls(graphs["adapt"], graphs["classify"], graphs.get("frame"), loaded.weights)
+            optional = graphs.get("frame"), graphs.get("match_ink")
+            served = cls(graphs["adapt"], graphs["classify"], *optional, loaded.weights)
         except (
             OSError,
             KeyError,
@@ -142,6 +148,15 @@ class Served:
 
 def traced(function: Callable[..., State], **inputs: tf.TensorSpec) -> Any:
     return tf.function(function, autograph=False).get_concrete_function(**inputs)
+
+
+def _match_ink(images: tf.Tensor) -> State:
+    """Paper is mostly light, and its marks are darker. Fog and glare have lighter marks."""
+    x, axes = tf.cast(images, tf.float32), [1, 2, 3]
+    mostly_light = tf.reduce_mean(tf.cast(x > 127, tf.float32), axes, True) > 0.7
+    middle = (tf.reduce_min(x, axes, True) + tf.reduce_max(x, axes, True)) / 2
+    paper = mostly_light & (tf.reduce_mean(x, axes, True) > middle + 20)
+    return {"images": tf.cast(tf.where(paper, 255 - x, x), tf.uint8)}
 
 
 def _specs(tensors: Any) -> dict[str, tf.TensorSpec]:

@@ -39,7 +39,7 @@ def _from_work_directory(folder: Path) -> Served:
     names = record.class_names
     if method.dataset_classes and not names:
         names = Dataset(record.config.dataset, record.config.data_dir).info.class_names
-    return Served.of(method, names)
+    return Served.of(method, names, record.light_ink)
 
 
 def _from_saved_model(folder: Path) -> Served:

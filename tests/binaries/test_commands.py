@@ -7,9 +7,11 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow as tf
 
 from binaries import cli, reproduce
-from cdfsl_tf import models
+from cdfsl_tf import Predictor, models
+from cdfsl_tf.data.dataset import Dataset
 from cdfsl_tf.training import checkpoints
 
 SHORT = ["--steps=4", "--validations=2", "--validation_tasks=2", "--eval_tasks=3"]
@@ -31,6 +33,27 @@ def test_train_prints_the_table_and_no_start_up_logs(quickstart):
     assert not re.search(r"WARNING|oneDNN|cuda|^[IWE]\d{4} ", done.stderr, re.MULTILINE), (
         done.stderr
     )
+
+
+@pytest.mark.parametrize("model", [".", "saved_model"])
+def test_a_run_on_light_ink_reads_paper_too_and_leaves_its_own_domains_alone(
+    quickstart, data_dir, model
+):
+    test = Dataset("corrupted_glyphs", data_dir).split("test")
+    clean, predictor = (
+        test.pixels[test.rows_in(["identity"])[:40]],
+        Predictor(quickstart[0] / model),
+    )
+    expected = predictor.adapt(clean[::10], "abcd").predict(clean)
+    assert predictor.adapt(255 - clean[::10], "abcd").predict(255 - clean) == expected
+    graphs = tf.saved_model.load(str(quickstart[0] / "saved_model")).signatures
+    assert (
+        (graphs["match_ink"](images=tf.constant(test.pixels))["images"] == test.pixels)
+        .numpy()
+        .all()
+    )
+    paper = graphs["decode"](files=tf.io.encode_png(255 - clean))["images"]
+    assert (paper.numpy() == clean).all()
 
 
 def test_evaluate_scores_another_shape(quickstart, binary, tmp_path):

@@ -13,6 +13,7 @@ class Builder(base.DomainBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES = {"1.0.0": "Initial release."}
+    LIGHT_INK = True
     FOLDS = characters.FOLDS
 
     def _info(self) -> tfds.core.DatasetInfo:

@@ -17,6 +17,7 @@ class Builder(base.DomainBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES = {"1.0.0": "Initial release."}
+    LIGHT_INK = True
     FOLDS = tuple((str(angle),) for angle in ANGLES)
 
     def _info(self) -> tfds.core.DatasetInfo:

@@ -21,6 +21,7 @@ class Builder(base.DomainBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES = {"1.0.0": "Initial release."}
+    LIGHT_INK = True
     BUILDER_CONFIGS = [
         tfds.core.BuilderConfig("uniform", description="Equally many images at 0°, 5°, …, 350°."),
         tfds.core.BuilderConfig("skewed", description="135 to 12,015 images at 0°, 10°, …, 350°."),
