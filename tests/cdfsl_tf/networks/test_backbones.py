@@ -7,7 +7,7 @@ from cdfsl_tf.networks.backbones import BACKBONES
 from cdfsl_tf.networks.chunks import images_per_chunk
 
 SIZES = {"conv4": 64, "conv4_strided": 64, "diva_conv": 1024, "diva_encoder": 64}
-SIZES |= {"arm_predictor": 200, "resnet18": 512}
+SIZES |= {"arm_predictor": 200, "resnet18": 512, "stroke_net": 192}
 
 
 @pytest.mark.parametrize("name", [name for name in BACKBONES if name != "resnet50"])
