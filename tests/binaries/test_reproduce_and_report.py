@@ -70,7 +70,7 @@ def test_the_whole_suite(binary, tmp_path):
         for row in SUITES["thesis"].rows
     ]
     assert len({result["tasks_digest"] for result in results}) == 1
-    assert [result["oracle"] for result in results] == [False] * 4 + [True] * 6
+    assert [result["oracle"] for result in results] == [False] * 4 + [True] * 7
 
 
 @pytest.mark.full
