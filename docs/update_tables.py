@@ -3,6 +3,7 @@
 A table stands between `<!-- table: NAME -->` and `<!-- end -->`. Run `make docs`.
 """
 
+import dataclasses
 import json
 import re
 from collections.abc import Callable
@@ -139,6 +140,14 @@ def serving() -> str:
     return markdown(["Milliseconds", *(f"`{method}`" for method in methods)], lines)
 
 
+def ddml(table: Callable[[Suite, Any], str]) -> str:
+    """The rows that have been run, or the claims among those."""
+    suite, found = SUITES["ddml"], results_of(SUITES["ddml"])
+    rows = tuple(row for row in suite.rows if row.name in found)
+    claims = tuple(x for x in suite.claims if {x.better, x.worse} <= found.keys())
+    return table(dataclasses.replace(suite, rows=rows, claims=claims), found)
+
+
 def builtin() -> str:
     found = readings_in("builtin")["models"]
     lines = [[f"`{name}`", text, accuracy(x)] for name in found for text, x in found[name].items()]
@@ -170,6 +179,8 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "thesis": lambda: tables.suite_table(THESIS, results_of(THESIS)),
     "claims": lambda: tables.claims_table(THESIS, results_of(THESIS)),
+    "ddml": lambda: ddml(tables.suite_table),
+    "ddml_claims": lambda: ddml(tables.claims_table),
     "domains": by_domain,
     "calibration": lambda: runs(
         PROTONET,
