@@ -84,9 +84,8 @@ class Config(Settings):
     )
     pretrain_backbone: str | None = setting(None, "--backbone for the embedder.")
     pretrain_steps: int = setting(1000, "--steps for the embedder.", low=1, high=10**9)
-    pretrain_batch: int = setting(
-        100, "Images in each of those steps, in two batch-norm groups.", low=4, high=4096
-    )
+    pretrain_batch: int = setting(100, "Images in each of those steps.", low=4, high=4096)
+    pretrain_groups: int = setting(2, "The batch-norm groups that they form.", low=1, high=2048)
     pretrain_learning_rate: float = setting(
         1e-3, "--learning_rate for the embedder.", low=0, high=10**6
     )
@@ -175,8 +174,11 @@ class Config(Settings):
             raise UserError("--initial_weights is for runs with no embedder. Use --embedder_dir.")
         if not self.latents:
             raise UserError("--latents needs at least one name, such as z_y.")
-        if self.pretrain_batch % 2:
-            raise UserError(f"--pretrain_batch must be even; got {self.pretrain_batch}.")
+        if self.pretrain_batch % self.pretrain_groups:
+            raise UserError(
+                f"--pretrain_batch ({self.pretrain_batch}) must be a multiple of "
+                f"--pretrain_groups ({self.pretrain_groups})."
+            )
         if self.oracle == "embedder" and not (self.embedder or self.embedder_dir):
             raise UserError("--oracle=embedder needs an --embedder. Without one, use --oracle=all.")
 

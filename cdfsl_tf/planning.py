@@ -98,7 +98,7 @@ def stage_config(config: Config) -> Config:
     return Config(
         **{name: getattr(config, name) for name in _SHARED_SETTINGS},
         **{name: getattr(config, source) for name, source in _STAGE_SETTINGS.items()},
-        tasks_per_group=config.pretrain_batch // 2,
+        tasks_per_group=config.pretrain_batch // config.pretrain_groups,
         oracle="none" if config.oracle == "none" else "all",
         options=models.options_of(METHODS[str(config.embedder)], config),
     )

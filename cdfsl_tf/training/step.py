@@ -56,7 +56,8 @@ class Stepper:
         if groups % strategy.num_replicas_in_sync:
             raise UserError(
                 f"A step's {groups} groups of tasks do not divide among "
-                f"{strategy.num_replicas_in_sync} replicas. Change --tasks_per_step."
+                f"{strategy.num_replicas_in_sync} replicas. Change --tasks_per_step or, for an "
+                "embedder, --pretrain_groups."
             )
         self._model, self._optimizer, self._strategy = model, optimizer, strategy
         self._groups, self._schedule_steps = groups, schedule_steps

@@ -112,6 +112,7 @@ def test_foreign_files_and_a_running_job_are_left_alone(copy, configure):
         ({"domains": ("faint",)}, "nothing to train on"),
         ({"shot": 11}, "Class 'a' in domain 'plain' has 12 train images; a task needs 13"),
         ({"way": 10**9}, "--way must be between 2 and 1,000"),
+        ({"pretrain_groups": 3}, "multiple of --pretrain_groups"),
         ({"tasks_per_group": 3}, "must be a multiple"),
         ({"quarter_turns": "train"}, "needs characters under the 16 corruptions"),
         ({"method": "film"}, "needs a context"),
