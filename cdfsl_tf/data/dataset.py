@@ -91,8 +91,7 @@ class Dataset:
 class _TurnedDataset(Dataset):
     """A dataset of characters with the config's `quarter_turns`."""
 
-    def __init__(self, config: Config) -> None:
-        own = own_images.collection(config)
+    def __init__(self, config: Config, own: Collection | None) -> None:
         super().__init__(config.dataset, config.data_dir, config.manual_dir, own)
         self.info, self._config = turns.turned_info(self.info), config
 
@@ -105,12 +104,12 @@ class _TurnedDataset(Dataset):
 
 def open_dataset(config: Config, trained_on: str | None = None) -> Dataset:
     """The config's dataset. A user's folder must still be the one that a run was `trained_on`."""
+    own = own_images.collection(config)
     if config.quarter_turns == "none":
-        own = own_images.collection(config)
         dataset = Dataset(config.dataset, config.data_dir, config.manual_dir, own)
     else:
-        dataset = _TurnedDataset(config)
-    if config.dataset == "domain_folder" and trained_on not in (None, dataset.info.name):
+        dataset = _TurnedDataset(config, own)
+    if own and trained_on not in (None, dataset.info.name):
         raise UserError(
             f"{config.manifest or config.image_dir} has changed since the run trained on it, so "
             "its test split may now hold training images. Restore it, or train afresh."

@@ -8,7 +8,7 @@ import tensorflow as tf
 from cdfsl_tf import files
 from cdfsl_tf.methods.base import State
 from cdfsl_tf.prediction import decoding
-from cdfsl_tf.prediction.served import Adapted, Served, traced
+from cdfsl_tf.prediction.served import Served, traced
 
 _FILES = tf.TensorSpec([None], tf.string)
 
@@ -52,9 +52,7 @@ def _signatures(served: Served) -> dict[str, Any]:
         serve_files, support_files=_FILES, query_files=_FILES, **labels
     )
     graphs |= {name: x for name in ("frame", "match_ink") if (x := getattr(served, name))}
-    adapted = served.adapted
-    if served.ignores_support and served.class_names:
-        adapted = Adapted({"nothing": tf.zeros([0])}, served.class_names)
+    adapted = served.ready
     if names := adapted.class_names if adapted else served.class_names:
         graphs["class_names"] = traced(lambda: {"class_names": tf.constant(names)})
     if adapted:

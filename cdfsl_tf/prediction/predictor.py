@@ -51,10 +51,8 @@ class Predictor:
 
     def __init__(self, model: str | os.PathLike[str]) -> None:
         runtime.share_cores(runtime.cores())
-        self._served = served = sources.open_model(model)
-        self._adapted = served.adapted
-        if served.ignores_support:
-            self._adapted = Adapted({"nothing": tf.zeros([0])}, served.class_names)
+        self._served = sources.open_model(model)
+        self._adapted = self._served.ready
 
     @property
     def adapts_on_queries(self) -> bool:

@@ -120,6 +120,13 @@ class Served:
         return self.state_names == {"nothing"}
 
     @property
+    def ready(self) -> Adapted | None:
+        """What it can classify with before it is shown a support set, if anything."""
+        if self.ignores_support and self.class_names:
+            return Adapted({"nothing": tf.zeros([0])}, self.class_names)
+        return self.adapted
+
+    @property
     def state_names(self) -> set[str]:
         return set(self.adapt.structured_outputs)
 

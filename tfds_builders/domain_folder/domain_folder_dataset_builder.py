@@ -11,7 +11,6 @@ import tensorflow_datasets as tfds
 
 from tfds_builders import archives, base, characters, pictures
 from tfds_builders.domain_folder.collection import Collection
-from tfds_builders.domain_folder.splitting import SPLITS
 from tfds_builders.errors import UserError
 
 _READERS = 4
@@ -68,7 +67,9 @@ class Builder(base.DomainBuilder):
             domains = {name: np.array([x[d[name]] for d in named]) for name, x in places.items()}
             return base.Examples(images, labels[rows], domains, ids)
 
-        members = {name: np.flatnonzero(own.splits == i) for i, name in enumerate(SPLITS)}
+        members = {
+            name: np.flatnonzero(own.splits == i) for i, name in enumerate(characters.SPLITS)
+        }
         if empty := [name for name, rows in members.items() if not len(rows)]:
             raise UserError(f"The images are too alike to fill a {empty[0]} split. Add others.")
         return {

@@ -11,7 +11,6 @@ from scipy import sparse
 from tfds_builders.domain_folder.listing import Entry
 from tfds_builders.errors import UserError
 
-SPLITS = ("train", "validation", "test")
 # Of the images or classes, for validation and again for the test.
 _HELD_SHARE = 0.2
 # A support image and a query, or the two classes of the smallest task.
@@ -37,7 +36,7 @@ def source_ids(entries: Sequence[Entry], digests: Sequence[bytes]) -> np.ndarray
 
 
 def by_class(entries: Sequence[Entry], sources: np.ndarray, seed: int) -> np.ndarray:
-    """Each entry's index in `SPLITS`, or -1 for a copy of a picture that another split has."""
+    """Each entry's index in `characters.SPLITS`, or -1 for a picture that another split has."""
     labels = sorted({x.label for x in entries}, key=lambda label: _rank(seed, label.encode()))
     if len(labels) < 3 * _FEWEST:
         raise UserError(
@@ -54,7 +53,7 @@ def by_class(entries: Sequence[Entry], sources: np.ndarray, seed: int) -> np.nda
 def by_image(
     entries: Sequence[Entry], sources: np.ndarray, digests: Sequence[bytes], seed: int
 ) -> np.ndarray:
-    """Each entry's index in `SPLITS`. Every split gets its share of each class in each domain."""
+    """Each entry's index in `characters.SPLITS`. Each split gets its share of every cell."""
     cells = [(x.label, *x.domain.values()) for x in entries]
     sizes = Counter(cells)
     (label, *domain), size = min(sizes.items(), key=lambda item: item[1])
