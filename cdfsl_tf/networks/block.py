@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from cdfsl_tf.networks import convolution
 from cdfsl_tf.networks.pooling import max_pool
 
 EPSILON = 1e-5
@@ -61,6 +62,7 @@ class ConvBlock(keras.layers.Layer):
         self.filters, self.size, self.stride, self.padding = filters, size, stride, padding
         self.pool, self.relu, self.momentum = pool, relu, momentum
         self._initializer, self.context_channels = glorot(rng), 0
+        self.margin = convolution.margin(padding, size)
 
     def accept_context(self, channels: int, initializer: keras.Initializer) -> None:
         """Makes room for a `Context`. Call it before the block is built."""
@@ -115,7 +117,7 @@ class ConvBlock(keras.layers.Layer):
 
         def convolve(inputs: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
             scaled = kernel.value if scale is None else kernel.value * scale
-            return self._convolve(tf.cast(inputs, x.dtype), scaled)
+            return self._convolve(tf.cast(inputs, x.dtype), scaled, training=scale is None)
 
         y = convolve(x, self.kernel)
         if context is None:
@@ -125,14 +127,9 @@ class ConvBlock(keras.layers.Layer):
             share = tf.tensordot(tf.cast(context.members, x.dtype), share, 1)
         return y + share
 
-    def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        padding = self.padding
-        # oneDNN has no gradient for explicit padding, and without it bfloat16 is 40 times slower.
-        if isinstance(padding, int) and self.stride == 1 and 2 * padding == self.size - 1:
-            padding = "SAME"
-        elif isinstance(padding, int):
-            x, padding = tf.pad(x, [[0, 0], [padding] * 2, [padding] * 2, [0, 0]]), "VALID"
-        return tf.nn.conv2d(x, tf.cast(kernel, x.dtype), self.stride, padding)
+    def _convolve(self, x: tf.Tensor, kernel: tf.Tensor, training: bool) -> tf.Tensor:
+        kernel = tf.cast(kernel, x.dtype)
+        return convolution.convolve(x, kernel, self.stride, self.padding, training)
 
     def _normalise(self, y: tf.Tensor) -> tf.Tensor:
         normalised, mean, variance = tf.compat.v1.nn.fused_batch_norm(

@@ -25,13 +25,12 @@ class FirstBlock(ConvBlock):
         film: Film | None = None,
         context: Context | None = None,
     ) -> tf.Tensor:
-        margin = self.size // 2 if self.padding == "SAME" else 0
-        sides = [side + 2 * margin - self.size + 1 for side in x.shape[1:3]]
+        sides = [side + 2 * self.margin - self.size + 1 for side in x.shape[1:3]]
         # With an odd side, the moments include a row that no window covers.
         if context or any(side % 2 for side in sides):
             return super().call(x, training, film, context)
 
-        patches, kernels = self._patches(x, margin), self._shifted_kernels()
+        patches, kernels = self._patches(x), self._shifted_kernels()
         mean, variance = self.mean.value, self.variance.value
         if training:
             mean, variance = _moments(tf.cast(patches, tf.float32), kernels)
@@ -53,9 +52,9 @@ class FirstBlock(ConvBlock):
         shape = [-1, sides[0] // 2, sides[1] // 2, self.filters]
         return tf.nn.relu(tf.reshape(tf.concat(pooled, 0), shape))
 
-    def _patches(self, x: tf.Tensor, margin: int) -> tf.Tensor:
+    def _patches(self, x: tf.Tensor) -> tf.Tensor:
         """`[windows, P + 1]`, cut out by a convolution, which beats `extract_patches`."""
-        side, channels = self.size + 1, x.shape[-1]
+        side, channels, margin = self.size + 1, x.shape[-1], self.margin
         size = side * side * channels
         picker = tf.reshape(tf.eye(size, size + 1, dtype=x.dtype), [side, side, channels, size + 1])
         patches = tf.nn.conv2d(x, picker, 2, [[0, 0], [margin] * 2, [margin] * 2, [0, 0]])

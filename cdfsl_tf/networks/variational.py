@@ -62,7 +62,7 @@ class UpBlock(ConvBlock):
     def __init__(self, filters: int, size: int, rng: np.random.Generator, name: str) -> None:
         super().__init__(filters, size, rng, pool=False, name=name)
 
-    def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def _convolve(self, x: tf.Tensor, kernel: tf.Tensor, training: bool) -> tf.Tensor:
         wide = tf.transpose(tf.add_n(shifted(kernel)), [0, 1, 3, 2])
         sides = [2 * side + self.size - 1 for side in x.shape[1:3]]
         shape = [tf.shape(x)[0], *sides, kernel.shape[-1]]
