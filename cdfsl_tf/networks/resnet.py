@@ -13,8 +13,12 @@ from cdfsl_tf.networks import hub
 from cdfsl_tf.networks.block import Context, ConvBlock, Film
 from cdfsl_tf.networks.convnet import ConvNet
 
-# Residual blocks in each of the four stacks, and whether they are bottlenecks.
-RESNETS = {"resnet18": ((2, 2, 2, 2), False), "resnet50": ((3, 4, 6, 3), True)}
+# Residual blocks in each of the four stacks, whether they are bottlenecks, and the weights.
+RESNETS = {
+    "resnet18": ((2, 2, 2, 2), False, "timm/resnet18.a1_in1k"),
+    "resnet18_tv": ((2, 2, 2, 2), False, "timm/resnet18.tv_in1k"),
+    "resnet50": ((3, 4, 6, 3), True, "timm/resnet50.a1_in1k"),
+}
 
 
 class Stem(ConvBlock):
@@ -68,7 +72,8 @@ class ResNet(ConvNet):
             }
             return ConvBlock(filters, size, rng, momentum=momentum, name=name, **layout)
 
-        (depths, bottleneck), blocks, channels = RESNETS[kind], [Stem(rng, momentum)], 64
+        depths, bottleneck, repository = RESNETS[kind]
+        blocks, channels = [Stem(rng, momentum)], 64
         for stack, depth in enumerate(depths):
             for index in range(depth):
                 unit, width = f"stack{stack}_block{index}", 64 * 2**stack
@@ -81,14 +86,14 @@ class ResNet(ConvNet):
                 shortcut = block(f"{unit}_0", channels, 1, stride, False) if projected else None
                 blocks.append(Residual(path, shortcut, unit))
         super().__init__(blocks, name, average=True)
-        self.kind = kind
+        self.repository = repository
 
     def accept_context(self, channels: int, rng: np.random.Generator) -> None:
         """The new channels start without effect, so the pretrained function is unchanged."""
         self.blocks[0].accept_context(channels, keras.initializers.Zeros())
 
     def load_pretrained(self) -> None:
-        source = hub.backbone(f"timm/{self.kind}.a1_in1k")
+        source = hub.backbone(self.repository)
         for block in self._flatten_layers():
             if isinstance(block, ConvBlock):
                 block.kernel.assign(source.get_layer(f"{block.name}_conv").kernel.numpy())

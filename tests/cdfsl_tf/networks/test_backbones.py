@@ -10,7 +10,9 @@ SIZES = {"conv4": 64, "conv4_strided": 64, "diva_conv": 1024, "diva_encoder": 64
 SIZES |= {"arm_predictor": 200, "resnet18": 512, "stroke_net": 192}
 
 
-@pytest.mark.parametrize("name", [name for name in BACKBONES if name != "resnet50"])
+@pytest.mark.parametrize(
+    "name", [name for name in BACKBONES if name not in ("resnet18_tv", "resnet50")]
+)
 def test_a_batch_of_any_size_gives_the_same_vectors_in_chunks_as_whole(name):
     rng, shape = np.random.default_rng(0), (28, 28, 1)
     network = Blueprint(shape, 0, 0, name, rng).make_backbone()
