@@ -63,9 +63,14 @@ class Config(Settings):
     )
     redraw: tuple[str, ...] = setting(
         (),
-        "Make training characters afresh from the clean ones, with any of: mirror, rotate, "
-        "stretch, shear, bend, crop, pen, corrupt, compose.",
+        "Vary the training images, with any of: flip, shift and, for drawings, mirror, rotate, "
+        "stretch, shear, bend, crop, pen, corrupt, compose. Those that imitate a held-out "
+        "corruption are left out.",
     )
+    compose_depth: int = setting(
+        1, "With --redraw=compose: the most further corruptions of an image.", low=1, high=8
+    )
+    compose_share: float = setting(0.1, "The chance of each of those.", low=0, high=1)
     train_share: float = setting(
         1.0, "Share of the training split's source images to train on.", low=0.001, high=1
     )
@@ -154,6 +159,16 @@ class Config(Settings):
         choices=("auto", "same_domain", "other_domain"),
         free_on_resume=True,
     )
+    unbalanced: bool = setting(
+        False,
+        "In the final score, give classes unequal shares of the queries.",
+        free_on_resume=True,
+    )
+    transductive: bool = setting(
+        False,
+        "In the final score, let a task's queries refine the classes together.",
+        free_on_resume=True,
+    )
     eval_split: str = setting(
         "test",
         "Classes for the final score. Use validation whenever the score informs a choice.",
@@ -172,6 +187,10 @@ class Config(Settings):
             raise UserError("--shapes lists a shape twice. Remove one.")
         if self.initial_weights and (self.embedder or self.embedder_dir):
             raise UserError("--initial_weights is for runs with no embedder. Use --embedder_dir.")
+        if self.unbalanced and self.shapes:
+            raise UserError(
+                "--unbalanced is for tasks of one --way and --shot. Leave out --shapes."
+            )
         if not self.latents:
             raise UserError("--latents needs at least one name, such as z_y.")
         if self.pretrain_batch % self.pretrain_groups:

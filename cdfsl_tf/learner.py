@@ -40,6 +40,7 @@ class Blueprint:
         rng: the source of its initial weights.
         frozen: a pre-trained network from images to vectors, if the run has one.
         dimensions: the names of the domain dimensions along which its training tasks differ.
+        grid: how many values each of the dataset's dimensions has.
     """
 
     image_shape: tuple[int, ...]
@@ -49,6 +50,7 @@ class Blueprint:
     rng: np.random.Generator
     frozen: keras.layers.Layer | None = None
     dimensions: tuple[str, ...] = ()
+    grid: tuple[int, ...] = ()
 
     def make_backbone(
         self, name: str = "backbone", momentum: float = 0.9, context_channels: int = 0

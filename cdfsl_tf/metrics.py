@@ -13,12 +13,13 @@ from scipy import special
 from cdfsl_tf.evaluation import Scores
 from tfds_builders.errors import UserError
 
-FORMAT_VERSION = 2
-# What a file of format 1 means by lacking these.
-_ADDED_IN_2 = {
+FORMAT_VERSION = 3
+# What a file of an earlier format means by lacking these.
+_ADDED_SINCE_1 = {
     **dict.fromkeys(("shapes", "eval_images", "eval_cells", "grid", "parameters")),
     "support": "auto",
     "pretrained": False,
+    "unbalanced": False,
 }
 
 
@@ -105,7 +106,7 @@ def read(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not a result file, such as a run's metrics.json.") from error
     if version > FORMAT_VERSION:
         raise UserError(f"{path} has format {version}, from a later cdfsl-tf. Upgrade it.")
-    return result if version == FORMAT_VERSION else {**_ADDED_IN_2, **result}
+    return result if version == FORMAT_VERSION else {**_ADDED_SINCE_1, **result}
 
 
 def kinds(metrics: Mapping[str, Any]) -> str:
@@ -113,6 +114,7 @@ def kinds(metrics: Mapping[str, Any]) -> str:
     marks = [x for x in ("transductive", "oracle") if metrics[x]] or ["inductive"]
     marks += ["pretrained"] if metrics["pretrained"] else []
     marks += ["support from another domain"] if metrics["support"] == "other_domain" else []
+    marks += ["unbalanced queries"] if metrics["unbalanced"] else []
     return ", ".join(marks)
 
 

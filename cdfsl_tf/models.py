@@ -80,6 +80,7 @@ def build(record: workdir.Record, precision: str = "float32") -> Method:
         rng,
         frozen,
         record.dimensions,
+        record.grid,
     )
     previous = keras.config.dtype_policy()
     keras.config.set_dtype_policy(precision)

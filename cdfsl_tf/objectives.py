@@ -88,9 +88,9 @@ def samplers(record: Record, images: ImageSet, model: Method) -> list[TaskSample
         images = dataclasses.replace(images, share=config.train_share)
     domains = record.trained_domains
     if config.redraw:
-        if model.dataset_classes or record.embedder:
-            raise UserError("--redraw is for few-shot methods with no --embedder. Leave it out.")
-        return [Redrawer(images, shapes[0], domains, config.seed, config.redraw)]
+        if record.embedder or isinstance(model, Classifier):
+            raise UserError("--redraw is not for an --embedder, diva or classifier. Leave it out.")
+        return [Redrawer(images, x, domains, config, model.dataset_classes) for x in shapes]
     return [TaskSampler(images, x, domains, config.seed, model.dataset_classes) for x in shapes]
 
 

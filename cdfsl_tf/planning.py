@@ -126,6 +126,7 @@ def _record(config: Config, info: DatasetInfo, embedder: Record | None) -> Recor
         schedule_steps=config.steps,
         embedder=embedder,
         class_names=info.class_names if dataset_classes else (),
+        grid=tuple(map(len, info.dimensions.values())),
         dimensions=(*dimensions, SHAPE) if len(config.shapes or ()) > 1 else tuple(dimensions),
     )
 

@@ -59,6 +59,7 @@ def _scoring(config: Config) -> dict[str, Any]:
         "split": config.eval_split,
         "quarter_turns": config.quarter_turns,
         "support": config.support,
+        "unbalanced": config.unbalanced,
         **sizes,
         "shapes": list(config.shapes) if config.shapes else None,
     }

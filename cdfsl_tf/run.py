@@ -26,7 +26,7 @@ _LOCATIONS = ("data_dir", "manual_dir", "image_dir", "manifest", "embedder_dir",
 _SOURCE = ("dataset", "image_dir", "manifest")
 RESCORING_SETTINGS = (
     *("dataset", "data_dir", "manual_dir", "domains", "quarter_turns", "eval_split", "support"),
-    *("image_dir", "manifest", "levels"),
+    *("image_dir", "manifest", "levels", "unbalanced", "transductive"),
     *TASK_SETTINGS,
     *GRID_SETTINGS,
 )

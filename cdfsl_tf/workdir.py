@@ -16,8 +16,8 @@ from cdfsl_tf.training import checkpoints
 from tfds_builders import BUILDERS
 from tfds_builders.errors import UserError
 
-# Formats 2 and 3 only add settings and fields, whose defaults are what the earlier ones meant.
-FORMAT_VERSION = 3
+# Formats 2 to 4 only add settings and fields, whose defaults are what the earlier ones meant.
+FORMAT_VERSION = 4
 _OUTPUTS = ("embedder", "head", "checkpoints", "tensorboard", "saved_model", "metrics.json")
 
 
@@ -36,6 +36,7 @@ class Record:
         embedder: the record of the pre-trained stage, if there is one.
         dimensions: the domain dimensions along which its training tasks differ.
         class_names: the dataset's, if the model answers in them. Formats 1 and 2 have none.
+        grid: how many values each of the dataset's dimensions has. Formats 1 to 3 have none.
     """
 
     config: Config
@@ -49,6 +50,7 @@ class Record:
     embedder: "Record | None" = None
     dimensions: tuple[str, ...] = ()
     class_names: tuple[str, ...] = ()
+    grid: tuple[int, ...] = ()
 
     @property
     def pretrained(self) -> bool:

@@ -54,6 +54,8 @@ def final(config: Config, images: ImageSet, dataset_labels: bool) -> Exam:
     foreign = config.support == "other_domain"
     if config.shapes:
         return grid(samplers, config.eval_images, config.eval_cells, foreign)
+    if config.unbalanced:
+        return unbalanced_tasks(samplers[0], config.eval_tasks, foreign)
     return random_tasks(samplers[0], config.eval_tasks, foreign)
 
 
@@ -93,6 +95,32 @@ def random_tasks(sampler: TaskSampler, count: int, foreign_support: bool = False
         return {names[domain]: sampler.foreign_support(tasks) if foreign_support else tasks}
 
     return Exam(sampler.images, sampler.shape.way, sampler.domains.tolist(), cells)
+
+
+def unbalanced_tasks(sampler: TaskSampler, count: int, foreign_support: bool = False) -> Exam:
+    """Like `random_tasks`, with the classes' shares of the queries drawn from Dirichlet(2).
+
+    That is the protocol of Veilleux et al. (2021). A class may get no query, and gets at most
+    four times its even share, or as many as the smallest class can spare.
+    """
+    shape, sizes = sampler.shape, sampler.images.cells.sizes[sampler.domains]
+    most = min(4 * shape.queries, int(sizes[sizes > 0].min()) - shape.shot)
+    if most == shape.queries:
+        raise UserError("--unbalanced needs images to spare in every class. Lower --queries.")
+    exam = random_tasks(sampler.with_queries(most), count, foreign_support)
+
+    def thinned(tasks: Tasks) -> Tasks:
+        noise = sampler.noise(np.arange(count), f"unbalanced {tasks.domain[0]}")
+        rates = -np.log(noise.uniform(shape.way, 2)).sum(-1, keepdims=True)
+        # The first arrivals of independent Poisson processes are a multinomial sample.
+        arrivals = np.cumsum(-np.log(noise.uniform(shape.way, most)), -1) / rates
+        kept = np.argsort(arrivals.reshape(count, -1), 1)[:, : shape.way * shape.queries]
+        query, labels = (np.take_along_axis(x, kept, 1) for x in (tasks.query, tasks.query_labels))
+        return tasks._replace(query=query, query_labels=labels)
+
+    return dataclasses.replace(
+        exam, cells=lambda domain: {name: thinned(x) for name, x in exam.cells(domain).items()}
+    )
 
 
 def grid(

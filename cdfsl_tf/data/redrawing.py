@@ -1,10 +1,11 @@
-"""Training tasks whose characters are distorted and corrupted afresh each time."""
+"""Training tasks whose images are distorted and corrupted afresh each time."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
+from cdfsl_tf.config import Config
+from cdfsl_tf.data import distortions
 from cdfsl_tf.data.image_set import ImageSet
 from cdfsl_tf.data.tasks import Tasks, TaskSampler, TaskShape
 from cdfsl_tf.settings import check_names
@@ -12,20 +13,28 @@ from tfds_builders import corruptions
 from tfds_builders.errors import UserError
 from tfds_builders.noise import Noise
 
-STEPS = ("mirror", "rotate", "stretch", "shear", "bend", "crop", "pen", "corrupt", "compose")
+PHOTO_STEPS = ("flip", "shift")
+STEPS = (*PHOTO_STEPS, "mirror", *distortions.STEPS, "corrupt", "compose")
+# The distortions that would make a held-out corruption a seen one.
+IMITATIONS = {
+    "rotate": {"rotate"},
+    "scale": {"stretch", "crop"},
+    "shear": {"shear"},
+    "translate": {"crop", "shift"},
+    "glass_blur": {"bend"},
+}
 _CHUNK = 512
-_SIZE = corruptions.SIZE
-# Each pixel's place from the centre, and its weights on a 4×4 grid of control points.
-_PLACES = np.indices((_SIZE, _SIZE), np.float32).reshape(2, -1) - (_SIZE - 1) / 2
-_CONTROLS = ndimage.zoom(np.eye(16, dtype=np.float32).reshape(16, 4, 4), (1, 7, 7)).reshape(16, -1)
 
 
 class Redrawer(TaskSampler):
-    """Draws tasks of clean characters, and puts them through those of `STEPS` that are given.
+    """Draws tasks, and puts their images through those of `STEPS` that `config.redraw` gives.
 
-    `mirror` gives each class of a task one of its eight turns and reflections. The next six
-    change each image a little. `corrupt` puts each image in one of `domains`, and `compose` puts
-    some through a second. A task is still a pure function of (seed, split, index).
+    `flip` and `shift` suit photographs, and the rest drawings. `mirror` gives each class of a task
+    one of its eight turns and reflections. The distortions change each image a little.
+
+    Characters under the 16 corruptions start clean: `corrupt` puts
+    each in one of `domains`, and `compose` puts some through more of them first. A task is still
+    a pure function of (seed, split, index).
     """
 
     def __init__(
@@ -33,38 +42,62 @@ class Redrawer(TaskSampler):
         images: ImageSet,
         shape: TaskShape,
         domains: Sequence[str],
-        seed: int,
-        steps: Collection[str],
+        config: Config,
+        dataset_labels: bool = False,
     ) -> None:
-        check_names("--redraw step", steps, STEPS)
-        if images.info.domain_names != corruptions.DOMAINS:
+        check_names("--redraw step", config.redraw, STEPS)
+        self._steps, self._corruptions, self._config = set(config.redraw), domains, config
+        if dataset_labels and (refused := self._steps & {"mirror", "corrupt", "compose"}):
+            raise UserError(f"--redraw={min(refused)} is for few-shot methods. Leave it out.")
+        if images.info.domain_names == corruptions.DOMAINS and not dataset_labels:
+            for held_out in IMITATIONS.keys() - set(domains):
+                self._steps -= IMITATIONS[held_out]
+            domains = ["identity"]
+        elif self._steps & {"corrupt", "compose"}:
             raise UserError(
-                f"--redraw needs characters under the 16 corruptions, and {images.info.name} has "
-                "other domains. Leave it out."
+                "--redraw=corrupt and compose need characters under the 16 corruptions, and "
+                f"{images.info.name} has other domains. Leave them out."
             )
-        if np.median(images.pixels[images.rows_in(["identity"])[:100]]) > 127:
-            raise UserError("--redraw needs light ink on a dark ground. Invert the images.")
-        super().__init__(images, shape, ["identity"], seed)
-        self._corruptions, self._steps = domains, steps
+        height, width, channels = images.info.image_shape
+        sample = images.pixels[images.rows_in(domains)[:100]]
+        self._drawing_steps = self._steps - set(PHOTO_STEPS)
+        if self._drawing_steps and ((height, channels) != (width, 1) or np.median(sample) > 127):
+            raise UserError(
+                f"--redraw={min(self._drawing_steps)} needs square grey drawings, with light ink "
+                "on a dark ground. Convert the images, or leave it out."
+            )
+        super().__init__(images, shape, domains, config.seed, dataset_labels)
 
     def __call__(self, indices: np.ndarray) -> Tasks:
         tasks = self.rows(indices)
         rows = np.concatenate([tasks.support, tasks.query], 1)
-        images = self.images.pixels.take(rows.ravel(), 0)[..., 0]
+        images = self.images.pixels.take(rows.ravel(), 0)
+        keys = self.noise(indices, "redraw").words(rows.shape[1]).ravel()
         if "mirror" in self._steps:
             labels = np.concatenate([tasks.support_labels, tasks.query_labels], 1)
             by_class = self.noise(indices, "mirror").integers(8, self.shape.way)
             _mirror(images, np.take_along_axis(by_class, labels, 1).ravel())
-        keys = self.noise(indices, "redraw").words(rows.shape[1]).ravel()
-        for start in range(0, len(images), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            images[part] = _distorted(images[part], Noise(keys[part], "distort"), self._steps)
-        for salt, (step, share) in enumerate((("compose", 0.1), ("corrupt", 1.0))):
-            if step in self._steps:
-                self._corrupt(images, keys + np.uint64(salt), share)
-        images = images.reshape(*rows.shape, _SIZE, _SIZE, 1)
+        if "flip" in self._steps:
+            flipped = Noise(keys, "flip").uniform() < 0.5
+            images[flipped] = images[flipped, :, ::-1]
+        if "shift" in self._steps:
+            images = _shifted(images, Noise(keys, "shift"))
+        if self._drawing_steps:
+            self._redraw(images[..., 0], keys)
+        images = images.reshape(*rows.shape, *images.shape[1:])
         support, query = np.split(images, [tasks.support.shape[1]], 1)
         return tasks._replace(support=support, query=query)
+
+    def _redraw(self, images: np.ndarray, keys: np.ndarray) -> None:
+        """Distorts and corrupts `[n, S, S]`, in place."""
+        for start in range(0, len(images), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            noise = Noise(keys[part], "distort")
+            images[part] = distortions.distorted(images[part], noise, self._steps)
+        for depth in range(self._config.compose_depth if "compose" in self._steps else 0):
+            self._corrupt(images, keys + np.uint64(2 * depth), self._config.compose_share)
+        if "corrupt" in self._steps:
+            self._corrupt(images, keys + np.uint64(1), 1.0)
 
     def _corrupt(self, images: np.ndarray, keys: np.ndarray, share: float) -> None:
         """Puts a share of the images in one training domain each, in place."""
@@ -82,40 +115,10 @@ def _mirror(images: np.ndarray, kinds: np.ndarray) -> None:
         images[chosen] = view[chosen]
 
 
-def _distorted(images: np.ndarray, noise: Noise, steps: Collection[str]) -> np.ndarray:
-    def amount(step: str, deviation: float, *shape: int) -> np.ndarray:
-        return noise.normal(*shape) * np.float32(deviation * (step in steps))
-
-    angle, slant = amount("rotate", 0.13), amount("shear", 0.1)
-    linear = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle) + slant, np.cos(angle)], 1)
-    linear = linear.reshape(-1, 2, 2) * np.exp(amount("stretch", 0.07, 2, 1))
-    places = linear.reshape(-1, 2) @ _PLACES + amount("bend", 0.6, 32).reshape(-1, 16) @ _CONTROLS
-    places = places.reshape(len(images), 2, -1)
-
-    # One in eight is cropped close to its ink, as users' files often are.
-    cropped, fill = noise.uniform() < 0.125 * ("crop" in steps), 0.8 + 0.2 * noise.uniform(1, 1)
-    inked = np.stack([images[cropped].max(axis) > 64 for axis in (2, 1)], 1)
-    before, after = (x.argmax(2, keepdims=True) for x in (inked, inked[..., ::-1]))
-    span = (_SIZE - before - after).max(1, keepdims=True)
-    places[cropped] = places[cropped] * span / (_SIZE * fill[cropped]) + (before - after) / 2
-    x = _sampled(images, places + np.float32((_SIZE - 1) / 2))
-
-    # A broader pen spreads the ink. A finer one keeps only the middle of each stroke.
-    pen = np.clip(amount("pen", 0.35, 1, 1), -0.6, 1)
-    spread = np.maximum(x, np.roll(x, 1, 1))
-    spread = np.maximum(spread, np.roll(spread, 1, 2))
-    x += np.abs(pen) * (np.where(pen > 0, spread, x * x * x / 255**2) - x)
-    return np.rint(x).astype(np.uint8)
-
-
-def _sampled(images: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Each image read bilinearly at its own (row, column) `places` `[n, 2, pixels]`, 0 outside."""
-    side, padded = _SIZE + 3, np.pad(images, [(0, 0), (1, 2), (1, 2)]).astype(np.float32).ravel()
-    places = np.clip(places + 1, 0, _SIZE + 1)
-    corner = np.floor(places)
-    down, right = np.moveaxis(places - corner, 1, 0)
-    at = (corner[:, 0] * side + corner[:, 1]).astype(np.intp)
-    at += np.arange(len(images))[:, None] * side**2
-    a, b, c, d = (padded[offset:].take(at) for offset in (0, 1, side, side + 1))
-    top = a + right * (b - a)
-    return (top + down * (c + right * (d - c) - top)).reshape(images.shape)
+def _shifted(images: np.ndarray, noise: Noise) -> np.ndarray:
+    """Each moved by up to a tenth of its shorter side along both axes, with black behind it."""
+    count, height, width, _ = images.shape
+    most = min(height, width) // 10
+    padded = np.pad(images, [(0, 0), (most, most), (most, most), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, images.shape[1:], (1, 2, 3))
+    return windows[np.arange(count), *noise.integers(2 * most + 1, 2).T, 0]

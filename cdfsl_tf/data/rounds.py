@@ -36,7 +36,8 @@ class Rounds:
 
     def __call__(self, indices: np.ndarray) -> list[Tasks]:
         """The tasks of each shape."""
-        return [rows.gather(self._images.pixels) for rows in self.rows(indices)]
+        by_shape = indices.reshape(-1, len(self._samplers)).T
+        return [sampler(x) for sampler, x in zip(self._samplers, by_shape, strict=True)]
 
     def rows(self, indices: np.ndarray) -> list[Tasks]:
         by_shape = indices.reshape(-1, len(self._samplers)).T

@@ -1,5 +1,6 @@
 """Tasks, and the sampler that draws thousands of them with a few array operations."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Sequence
@@ -87,6 +88,13 @@ class TaskSampler:
         """The tasks with these indices: as embeddings if the split has them, else as images."""
         embeddings = self.images.embeddings
         return self.rows(indices).gather(self.images.pixels if embeddings is None else embeddings)
+
+    def with_queries(self, queries: int) -> "TaskSampler":
+        """The same sampler for another number of queries a class."""
+        other = copy.copy(self)
+        other.shape = dataclasses.replace(self.shape, queries=queries)
+        other._check_sizes()
+        return other
 
     def rows(
         self, indices: np.ndarray, domain: np.ndarray | None = None, purpose: str = ""

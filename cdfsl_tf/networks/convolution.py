@@ -19,7 +19,7 @@ def convolve(
     if training and even and (images or 0) >= 32 and not tf.config.list_logical_devices("GPU"):
         if size >= 5 and stride == 1 and min(channels) >= 64 and side <= 64:
             return by_fourier(x, kernel, zeros)
-        if size > 1 and min(channels) >= 256 and side <= 4:
+        if size > 1 and min(channels) >= 256 and side <= 6:
             return by_patches(x, kernel, stride, zeros)
     # oneDNN has no gradient for explicit padding, and without it bfloat16 is 40 times slower.
     if isinstance(padding, int) and stride == 1 and 2 * padding == size - 1:

@@ -3,7 +3,7 @@
 Only the start of training needs keras-hub or a network. A trained run has its own weights.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,22 +13,34 @@ from cdfsl_tf.networks import hub
 from cdfsl_tf.networks.block import Context, ConvBlock, Film
 from cdfsl_tf.networks.convnet import ConvNet
 
-# Residual blocks in each of the four stacks, whether they are bottlenecks, and the weights.
+
+class Layout(NamedTuple):
+    """The residual blocks in each of four stacks, the weights, and the least side that it reads."""
+
+    depths: tuple[int, ...]
+    bottleneck: bool
+    repository: str
+    least_side: int = 0
+
+
 RESNETS = {
-    "resnet18": ((2, 2, 2, 2), False, "timm/resnet18.a1_in1k"),
-    "resnet18_tv": ((2, 2, 2, 2), False, "timm/resnet18.tv_in1k"),
-    "resnet50": ((3, 4, 6, 3), True, "timm/resnet50.a1_in1k"),
+    "resnet18": Layout((2, 2, 2, 2), False, "timm/resnet18.a1_in1k"),
+    "resnet18_small": Layout((2, 2, 2, 2), False, "timm/resnet18.tv_in1k", least_side=96),
+    "resnet50": Layout((3, 4, 6, 3), True, "timm/resnet50.a1_in1k"),
 }
 
 
 class Stem(ConvBlock):
-    """ImageNet's standardisation, a strided 7×7 block and overlapping pooling. Grey becomes RGB."""
+    """ImageNet's standardisation, a strided 7×7 block and overlapping pooling. Grey becomes RGB.
 
-    def __init__(self, rng: np.random.Generator, momentum: float) -> None:
+    Smaller images are enlarged to `least_side`, towards the scale that the weights were trained on.
+    """
+
+    def __init__(self, rng: np.random.Generator, momentum: float, least_side: int) -> None:
         super().__init__(
             64, 7, rng, stride=2, padding=3, pool=False, momentum=momentum, name="conv1"
         )
-        self.autocast = False
+        self.autocast, self.least_side = False, least_side
 
     def build(self, shape: tuple[int, ...]) -> None:
         super().build((*shape[:-1], 3))
@@ -40,6 +52,10 @@ class Stem(ConvBlock):
         film: Film | None = None,
         context: Context | None = None,
     ) -> tf.Tensor:
+        if (zoom := self.least_side / min(x.shape[1:3])) > 1:
+            sides = [round(zoom * side) for side in x.shape[1:3]]
+            x = tf.image.resize(x, sides)
+            context = context and context._replace(maps=tf.image.resize(context.maps, sides))
         x = tf.cast(hub.standardised(x), self.compute_dtype)
         x = super().call(x, training, film, context)
         return tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
@@ -72,8 +88,8 @@ class ResNet(ConvNet):
             }
             return ConvBlock(filters, size, rng, momentum=momentum, name=name, **layout)
 
-        depths, bottleneck, repository = RESNETS[kind]
-        blocks, channels = [Stem(rng, momentum)], 64
+        depths, bottleneck, repository, least_side = RESNETS[kind]
+        blocks, channels = [Stem(rng, momentum, least_side)], 64
         for stack, depth in enumerate(depths):
             for index in range(depth):
                 unit, width = f"stack{stack}_block{index}", 64 * 2**stack

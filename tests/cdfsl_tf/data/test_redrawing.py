@@ -1,11 +1,14 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from cdfsl_tf.data import redrawing
+from cdfsl_tf import Config
+from cdfsl_tf.data import distortions, redrawing
 from cdfsl_tf.data.image_set import DatasetInfo, ImageSet
 from cdfsl_tf.data.tasks import TaskShape
-from tfds_builders import characters
+from tfds_builders import characters, corruptions
 
 
 @pytest.fixture
@@ -15,8 +18,8 @@ def redraw():
     labels, info = np.arange(24) % 6, DatasetInfo("x", (28, 28, 1), "abcdef", characters.DIMENSIONS)
     pixels = patterns[labels, ..., None].astype(np.uint8)
     images = ImageSet(info, "train", pixels, labels, 0 * labels, np.arange(24))
-    return lambda steps, domains=("fog", "zigzag"): redrawing.Redrawer(
-        images, TaskShape(3, 1, 1), domains, 0, steps
+    return lambda steps, domains=corruptions.DOMAINS, **settings: redrawing.Redrawer(
+        images, TaskShape(3, 1, 1), domains, Config(redraw=tuple(steps), **settings)
     )
 
 
@@ -37,6 +40,38 @@ def test_only_the_training_domains_are_drawn(redraw):
     assert set(corners.ravel()) == {0, 128}
 
 
+@pytest.mark.parametrize(
+    "held_out, step",
+    [("rotate", "rotate"), ("scale", "stretch"), ("shear", "shear"), ("translate", "shift")],
+)
+def test_nothing_imitates_a_held_out_domain(redraw, held_out, step):
+    others = [name for name in corruptions.DOMAINS if name != held_out]
+    allowed, banned = (redraw([step], x)(np.arange(9)) for x in (corruptions.DOMAINS, others))
+    assert not np.array_equal(allowed.support, allowed.query)
+    np.testing.assert_array_equal(banned.support, banned.query)
+
+
+def test_compositions_are_as_deep_and_as_common_as_asked(redraw):
+    # Brightness adds a half, so the corner shows whether it came once or more often.
+    sampler = redraw(["compose"], ["brightness"], compose_depth=3, compose_share=0.4)
+    corners = sampler(np.arange(1000)).query[:, :, 0, 0]
+    shares = [np.mean(corners == x) for x in (0, 128)]
+    np.testing.assert_allclose(shares, [0.6**3, 3 * 0.4 * 0.6**2], atol=0.03)
+
+
+def test_flips_and_shifts_only_move_the_pixels(redraw):
+    plain, moved = (redraw(x)(np.arange(300)).query[..., 0] for x in ([], ["flip", "shift"]))
+    found = set()
+    for before, after in zip(plain.reshape(-1, 28, 28), moved.reshape(-1, 28, 28), strict=True):
+        (way,) = [
+            (flip, down, right)
+            for flip, down, right in itertools.product((1, -1), range(-2, 3), range(-2, 3))
+            if np.array_equal(np.roll(before[:, ::flip], (down, right), (0, 1)), after)
+        ]
+        found.add(way)
+    assert len(found) == 50
+
+
 def test_sampling_is_bilinear_with_zeros_outside():
     rng = np.random.default_rng(0)
     images, places = rng.integers(0, 256, (2, 28, 28)), rng.uniform(-3, 31, (2, 2, 784))
@@ -44,4 +79,4 @@ def test_sampling_is_bilinear_with_zeros_outside():
         ndimage.map_coordinates(image, at, float, order=1, mode="grid-constant").reshape(28, 28)
         for image, at in zip(images, places, strict=True)
     ]
-    np.testing.assert_allclose(redrawing._sampled(images, places), expected, atol=1e-3)
+    np.testing.assert_allclose(distortions._sampled(images, places), expected, atol=1e-3)

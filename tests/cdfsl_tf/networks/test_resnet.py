@@ -14,7 +14,7 @@ from cdfsl_tf.networks.block import Context
 
 def random_source(kind):
     """keras-hub's own model, without the download."""
-    depths, bottleneck, _ = resnet.RESNETS[kind]
+    depths, bottleneck, *_ = resnet.RESNETS[kind]
     block = "bottleneck_block" if bottleneck else "basic_block"
     model = keras_hub.models.ResNetBackbone(
         [64], [7], [64, 128, 256, 512], list(depths), [1, 2, 2, 2], block
@@ -27,7 +27,7 @@ def random_source(kind):
 
 
 def from_the_hub(kind):
-    return hub.backbone(resnet.RESNETS[kind][2])
+    return hub.backbone(resnet.RESNETS[kind].repository)
 
 
 @pytest.mark.parametrize(
