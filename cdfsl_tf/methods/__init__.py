@@ -3,6 +3,7 @@
 from cdfsl_tf.methods.arm_cml import ArmCml
 from cdfsl_tf.methods.base import Method
 from cdfsl_tf.methods.classifier import Classifier
+from cdfsl_tf.methods.consensus import Consensus
 from cdfsl_tf.methods.cosine import Cosine
 from cdfsl_tf.methods.ddml import Ddml
 from cdfsl_tf.methods.diva import Diva
@@ -19,6 +20,7 @@ METHODS: dict[str, type[Method]] = {
     "arm_cml": ArmCml,
     "arm_ll": ArmLl,
     "classifier": Classifier,
+    "consensus": Consensus,
     "cosine": Cosine,
     "ddml": Ddml,
     "diva": Diva,

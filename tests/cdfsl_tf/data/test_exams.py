@@ -78,3 +78,20 @@ def test_only_the_domains_that_a_split_has_are_scored(cube):
     assert exams.scored_domains(Config(domains=("2/0/0", "0/0/1")), cube) == ["0/0/1"]
     with pytest.raises(UserError, match="none of these --domains. Add one, such as 0/0/0"):
         exams.scored_domains(Config(domains=("2/0/0",)), cube)
+
+
+@pytest.mark.parametrize("foreign", [False, True])
+def test_unbalanced_queries_follow_the_dirichlet_and_stay_distinct(cube, foreign):
+    sampler = TaskSampler(cube, TaskShape(4, 1, 2), cube.domain_names[:2], dataset_labels=True)
+    tasks = exams.unbalanced_tasks(sampler, 4000, foreign).cells(0)["0/0/0"]
+    np.testing.assert_array_equal(cube.labels[tasks.query], tasks.query_labels)
+    assert {len(set(x)) for x in cube.source_ids[np.hstack([tasks.support, tasks.query])]} == {12}
+    counts = (tasks.query_labels[:, None] == tasks.support_labels[..., None]).sum(-1)
+    assert (counts.sum(1) == 8).all()
+    # A Dirichlet-multinomial's variance is n p (1 - p) (n + A) / (1 + A), here with A = 4 × 2.
+    assert counts.var() == pytest.approx(8 * 0.25 * 0.75 * 16 / 9, rel=0.05)
+
+
+def test_unbalanced_queries_need_spare_images(cube):
+    with pytest.raises(UserError, match="Lower --queries"):
+        exams.unbalanced_tasks(TaskSampler(cube, TaskShape(4, 1, 7), cube.domain_names), 5)

@@ -34,6 +34,7 @@ def from_the_hub(kind):
     "kind, source",
     [
         ("resnet18", random_source),
+        ("resnet18_small", random_source),
         ("resnet50", random_source),
         *(pytest.param(x, from_the_hub, marks=pytest.mark.full) for x in resnet.RESNETS),
     ],
@@ -44,9 +45,8 @@ def test_it_computes_what_keras_hub_does_whatever_the_context(kind, source, monk
     ours = Blueprint((40, 37, 3), 0, 0, kind, rng).make_backbone(context_channels=3)
     ours.load_pretrained()
     images = rng.integers(0, 256, (2, 40, 37, 3), np.uint8)
-    expected = np.mean(
-        theirs((images / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)), (1, 2)
-    )
+    x = tf.image.resize(images, (104, 96)) if kind == "resnet18_small" else images
+    expected = np.mean(theirs((x / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)), (1, 2))
     actual = ours(images, context=Context(tf.constant(rng.standard_normal((1, 40, 37, 3), "f"))))
     assert np.linalg.norm(actual - expected) < 1e-4 * np.linalg.norm(expected)
 
