@@ -15,7 +15,7 @@ from tqdm import auto as tqdm
 from cdfsl_tf import runtime
 from cdfsl_tf.data.exams import Exam
 from cdfsl_tf.data.tasks import Tasks
-from cdfsl_tf.methods.base import Method
+from cdfsl_tf.methods.base import Method, support_of
 from cdfsl_tf.networks.chunks import images_per_chunk
 from cdfsl_tf.team import ALONE, Team
 from tfds_builders.errors import UserError
@@ -69,6 +69,7 @@ class Evaluator:
 
     Args:
         on_queries: adapt on each task's queries, instead of on its support set.
+        together: use the method's `classify_together`.
         team: its workers take the domains in turn, and each gets all the scores.
 
     >>> sampler = TaskSampler(test, TaskShape(20, 1, 5), ["fog", "zigzag"])
@@ -76,9 +77,16 @@ class Evaluator:
     """
 
     def __init__(
-        self, method: Method, exam: Exam, on_queries: bool = False, team: Team = ALONE
+        self,
+        method: Method,
+        exam: Exam,
+        on_queries: bool = False,
+        team: Team = ALONE,
+        together: bool = False,
     ) -> None:
         images = exam.images
+        if together and type(method).classify_together is Method.classify_together:
+            raise UserError("--transductive is for the methods cosine and sieve. Leave it out.")
         if method.max_way is not None and exam.way > method.max_way:
             raise UserError(
                 f"This model's head has {method.max_way} outputs, too few for --way={exam.way}. "
@@ -95,9 +103,9 @@ class Evaluator:
                 f"{images.info.name} has others. Change --dataset."
             )
         self._method, self._exam, self._on_queries = method, exam, on_queries
-        self._team = team
+        self._team, self._together = team, together
         self._classes = len(images.info.class_names) if method.dataset_classes else exam.way
-        self._graphs: dict[tuple[int, int], Callable] = {}
+        self._graphs: dict[tuple[int, ...], Callable] = {}
 
     def __call__(self, progress_bar: bool = False) -> Scores:
         images, correct, queries, distinct = self._exam.images, {}, {}, []
@@ -142,7 +150,7 @@ class Evaluator:
                 name: x._replace(support=x.query, support_labels=x.query_labels)
                 for name, x in cells.items()
             }
-        if method.embedder is None:
+        if method.embedder is None or any(map(self._needs_pixels, cells.values())):
             return images.pixels, cells
         if images.embeddings is not None:
             return images.embeddings, cells
@@ -154,6 +162,16 @@ class Evaluator:
         places[rows] = np.arange(len(rows))
         return self._embedder(images.pixels, rows), {k: x.gather(places) for k, x in cells.items()}
 
+    def _needs_pixels(self, tasks: Tasks) -> bool:
+        if type(self._method).needs_pixels is Method.needs_pixels:
+            return False
+        pixels, sets = self._exam.images.pixels, tasks._replace(query=tasks.query[:, :0])
+        size = max(1, 8 * _TASK_VALUES_PER_BATCH // (sets.support.shape[1] * pixels[0].size))
+        parts = (
+            Tasks._make(x[i : i + size] for x in sets) for i in range(0, len(sets.query), size)
+        )
+        return any(self._method.needs_pixels(x.gather(pixels), self._classes) for x in parts)
+
     def _jobs(self, tasks: Tasks, inputs: np.ndarray) -> Iterator[Callable[[], np.ndarray]]:
         """Each job counts the correct answers in a batch of the tasks."""
 
@@ -161,14 +179,17 @@ class Evaluator:
             return Tasks._make(field[span] for field in tasks).gather(inputs)
 
         sizes = tasks.support.shape[1], tasks.query.shape[1]
-        if sizes not in self._graphs:
+        if (key := (*sizes, inputs.ndim)) not in self._graphs:
             signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in batch(slice(1))]
             function = tf.function(self._correct, autograph=False)
-            self._graphs[sizes] = function.get_concrete_function(Tasks._make(signature))
+            self._graphs[key] = function.get_concrete_function(Tasks._make(signature))
         size = max(1, _TASK_VALUES_PER_BATCH // (sum(sizes) * inputs[0].size))
         for span in (slice(start, start + size) for start in range(0, len(tasks.query), size)):
-            yield functools.partial(lambda x: self._graphs[sizes](batch(x)).numpy(), span)
+            yield functools.partial(lambda x: self._graphs[key](batch(x)).numpy(), span)
 
     def _correct(self, tasks: Tasks) -> tf.Tensor:
-        logits = self._method.task_logits(tasks, self._classes)
+        if self._together:
+            logits = self._method.classify_together(support_of(tasks, self._classes), tasks.query)
+        else:
+            logits = self._method.task_logits(tasks, self._classes)
         return tf.math.count_nonzero(tf.argmax(logits, -1, tf.int32) == tasks.query_labels, axis=1)

@@ -19,6 +19,7 @@ _ADDED_SINCE_1 = {
     **dict.fromkeys(("shapes", "eval_images", "eval_cells", "grid", "parameters")),
     "support": "auto",
     "pretrained": False,
+    "together": False,
     "unbalanced": False,
 }
 

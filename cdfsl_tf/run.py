@@ -160,4 +160,4 @@ def _train_embedder(record: workdir.Record, dataset: Dataset, team: Team, folder
 
 def _evaluator(model: Method, dataset: Dataset, config: Config, team: Team = ALONE) -> Evaluator:
     exam = exams.final(config, dataset.split(config.eval_split), model.dataset_classes)
-    return Evaluator(model, exam, results.on_queries(model, config), team)
+    return Evaluator(model, exam, results.on_queries(model, config), team, config.transductive)

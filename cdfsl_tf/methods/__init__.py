@@ -14,6 +14,7 @@ from cdfsl_tf.methods.maml import Maml
 from cdfsl_tf.methods.mbb import Mbb
 from cdfsl_tf.methods.protonet import ProtoNet
 from cdfsl_tf.methods.refitted import ArmBn, ArmLl, GlobalMaml
+from cdfsl_tf.methods.sieve import Sieve
 
 METHODS: dict[str, type[Method]] = {
     "arm_bn": ArmBn,
@@ -31,6 +32,7 @@ METHODS: dict[str, type[Method]] = {
     "maml_global": GlobalMaml,
     "mbb": Mbb,
     "protonet": ProtoNet,
+    "sieve": Sieve,
 }
 
 # The methods that can be pre-trained and frozen in front of another.

@@ -48,6 +48,10 @@ class Method(Learner):
         """
         return self.blueprint.frozen
 
+    def needs_pixels(self, tasks: Tasks, classes: int) -> bool:
+        """Whether these tasks, of which only the support sets are given, need more than that."""
+        return False
+
     def batches(self, *samplers: TaskSampler) -> Callable[[np.ndarray], Any]:
         """The function from task indices to what `training_loss` reads.
 
@@ -71,6 +75,10 @@ class Method(Learner):
 
     def classify(self, state: State, images: tf.Tensor) -> tf.Tensor:
         """Logits `[Q, N]` for uint8 images `[Q, H, W, C]`."""
+        raise NotImplementedError
+
+    def classify_together(self, support: Support, images: tf.Tensor) -> tf.Tensor:
+        """Transductive logits, if the method offers them. Both may have a leading axis of tasks."""
         raise NotImplementedError
 
     def task_logits(self, tasks: Tasks, classes: int) -> tf.Tensor:

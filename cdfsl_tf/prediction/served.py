@@ -69,7 +69,8 @@ class Served:
             tf.TensorSpec([None, 2], tf.int32),
         )
         adapting = traced(adapt, **support)
-        framed = isinstance(method.embedder, framing.FramedNet) and shape == framing.SHAPE
+        layers = method.embedder._flatten_layers() if method.embedder else []
+        framed = any(isinstance(x, framing.FramedNet) for x in layers) and shape == framing.SHAPE
         return cls(
             adapting,
             traced(classify, query_images=images, **_specs(adapting.structured_outputs)),

@@ -29,6 +29,7 @@ CASES = {name: {"method": name} for name in METHODS} | {
     "leo": {"method": "leo", "options": LEO, "tasks_per_group": 2},
     "maml": {"method": "maml", "options": {"inner_steps": 2}, "backbone": "conv4"},
     "cosine": {"method": "cosine", "optimizer": "muon", "backbone": "stroke_net", "queries": 1},
+    "sieve": {"method": "sieve", "backbone": "conv4"},
     "classifier": {"method": "classifier", **IMAGES},
     "diva": {"method": "diva", **IMAGES},
     "film": {"method": "film", "embedder": "classifier", "options": LEO, "tasks_per_group": 2},
