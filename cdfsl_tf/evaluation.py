@@ -15,7 +15,7 @@ from tqdm import auto as tqdm
 from cdfsl_tf import runtime
 from cdfsl_tf.data.exams import Exam
 from cdfsl_tf.data.tasks import Tasks
-from cdfsl_tf.methods.base import Method, support_of
+from cdfsl_tf.methods.base import Method, Support, support_of
 from cdfsl_tf.networks.chunks import images_per_chunk
 from cdfsl_tf.team import ALONE, Team
 from tfds_builders.errors import UserError
@@ -85,7 +85,7 @@ class Evaluator:
         together: bool = False,
     ) -> None:
         images = exam.images
-        if together and type(method).classify_together is Method.classify_together:
+        if together and not method.classifies_together:
             raise UserError("--transductive is for the methods cosine and sieve. Leave it out.")
         if method.max_way is not None and exam.way > method.max_way:
             raise UserError(
@@ -150,7 +150,7 @@ class Evaluator:
                 name: x._replace(support=x.query, support_labels=x.query_labels)
                 for name, x in cells.items()
             }
-        if method.embedder is None or any(map(self._needs_pixels, cells.values())):
+        if method.embedder is None or method.needs_pixels(self._supports(cells)):
             return images.pixels, cells
         if images.embeddings is not None:
             return images.embeddings, cells
@@ -162,15 +162,14 @@ class Evaluator:
         places[rows] = np.arange(len(rows))
         return self._embedder(images.pixels, rows), {k: x.gather(places) for k, x in cells.items()}
 
-    def _needs_pixels(self, tasks: Tasks) -> bool:
-        if type(self._method).needs_pixels is Method.needs_pixels:
-            return False
-        pixels, sets = self._exam.images.pixels, tasks._replace(query=tasks.query[:, :0])
-        size = max(1, 8 * _TASK_VALUES_PER_BATCH // (sets.support.shape[1] * pixels[0].size))
-        parts = (
-            Tasks._make(x[i : i + size] for x in sets) for i in range(0, len(sets.query), size)
-        )
-        return any(self._method.needs_pixels(x.gather(pixels), self._classes) for x in parts)
+    def _supports(self, cells: dict[str, Tasks]) -> Iterator[Support]:
+        """The tasks' support sets as pixels, some at a time."""
+        pixels = self._exam.images.pixels
+        for tasks in cells.values():
+            size = max(1, 8 * _TASK_VALUES_PER_BATCH // (tasks.support.shape[1] * pixels[0].size))
+            for start in range(0, len(tasks.support), size):
+                part = Tasks._make(field[start : start + size] for field in tasks)
+                yield support_of(part._replace(support=pixels[part.support]), self._classes)
 
     def _jobs(self, tasks: Tasks, inputs: np.ndarray) -> Iterator[Callable[[], np.ndarray]]:
         """Each job counts the correct answers in a batch of the tasks."""

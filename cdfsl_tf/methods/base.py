@@ -1,6 +1,6 @@
 """The interface of a method: adapt to a support set, then classify."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import keras
@@ -29,6 +29,7 @@ class Method(Learner):
             the queries as its support set by default, which is transductive.
         dataset_classes: whether the logits cover the dataset's classes instead of the task's.
         transductive: whether a query's answer may depend on the others, given the state.
+        classifies_together: whether it has `classify_together`.
         max_way: the most classes that a task may have, if there is a limit.
         frozen_replaces_backbone: whether a frozen embedder takes the place of its backbone.
     """
@@ -37,6 +38,7 @@ class Method(Learner):
     adapts_unlabelled = False
     dataset_classes = False
     transductive = False
+    classifies_together = False
     max_way: int | None = None
     frozen_replaces_backbone = True
 
@@ -48,8 +50,8 @@ class Method(Learner):
         """
         return self.blueprint.frozen
 
-    def needs_pixels(self, tasks: Tasks, classes: int) -> bool:
-        """Whether these tasks, of which only the support sets are given, need more than that."""
+    def needs_pixels(self, supports: Iterable[Support]) -> bool:
+        """Whether embeddings will not do for tasks with these batches of support sets."""
         return False
 
     def batches(self, *samplers: TaskSampler) -> Callable[[np.ndarray], Any]:
@@ -78,7 +80,7 @@ class Method(Learner):
         raise NotImplementedError
 
     def classify_together(self, support: Support, images: tf.Tensor) -> tf.Tensor:
-        """Transductive logits, if the method offers them. Both may have a leading axis of tasks."""
+        """Transductive logits. Both arguments may have a leading axis of tasks."""
         raise NotImplementedError
 
     def task_logits(self, tasks: Tasks, classes: int) -> tf.Tensor:

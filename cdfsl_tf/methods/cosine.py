@@ -29,6 +29,7 @@ class Cosine(EmbeddingMethod):
     """
 
     Options = CosineOptions
+    classifies_together = True
 
     def fit_head(self, embeddings: tf.Tensor, labels: tf.Tensor) -> State:
         means = class_means(labels, tf.math.l2_normalize(embeddings, -1))

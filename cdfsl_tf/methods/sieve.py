@@ -1,14 +1,14 @@
 """The sieve: the cosine method, after filtering out what the support set shows of its domain."""
 
 import dataclasses
+from collections.abc import Iterable
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from cdfsl_tf.data.tasks import Tasks
 from cdfsl_tf.learner import Blueprint
-from cdfsl_tf.methods.base import State, Support, class_means, support_of
+from cdfsl_tf.methods.base import State, Support, class_means
 from cdfsl_tf.methods.cosine import Cosine, CosineOptions
 from cdfsl_tf.settings import setting
 
@@ -51,8 +51,8 @@ class Sieve(Cosine):
     def embedder(self) -> keras.layers.Layer:
         return self.views
 
-    def needs_pixels(self, tasks: Tasks, classes: int) -> bool:
-        return bool(np.any(self._background(support_of(tasks, classes))))
+    def needs_pixels(self, supports: Iterable[Support]) -> bool:
+        return any(np.any(self._background(support)) for support in supports)
 
     def adapt(self, support: Support) -> State:
         found = self._background(support)

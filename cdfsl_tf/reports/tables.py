@@ -17,9 +17,10 @@ def accuracy(entry: Mapping[str, float] | None) -> str:
 
 
 def minutes(result: Result) -> str:
-    """The training time of each stage."""
+    """The training time of each stage, marked if the run had a single core."""
     stages = [result["embedder"], result] if result["embedder"] else [result]
-    return " + ".join(f"{stage['train_seconds'] / 60:.1f}" for stage in stages)
+    times = " + ".join(f"{stage['train_seconds'] / 60:.1f}" for stage in stages)
+    return f"{times} (1 core)" if ", 1 cores," in result["hardware"] else times
 
 
 _DOMAIN_COLUMNS: dict[str, Callable[[Result], str]] = {
