@@ -6,6 +6,7 @@ A table stands between `<!-- table: NAME -->` and `<!-- end -->`. Run `make docs
 import dataclasses
 import json
 import re
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from cdfsl_tf import metrics
 from cdfsl_tf.reports import tables
 from cdfsl_tf.reports.tables import accuracy, markdown
 from cdfsl_tf.suites import SUITES
-from cdfsl_tf.suites.suite import Suite
+from cdfsl_tf.suites.suite import Row, Suite
 
 THESIS = SUITES["thesis"]
 DOCS = Path(__file__).parent
@@ -148,6 +149,46 @@ def ddml(table: Callable[[Suite, Any], str]) -> str:
     return table(dataclasses.replace(suite, rows=rows, claims=claims), found)
 
 
+def folds(name: str, variant: str = "") -> list[dict[str, Any]]:
+    return [result(f"best/{name}{f'.fold{i}' if i else ''}{variant}") for i in range(4)]
+
+
+def sieve(headline: bool = False) -> str:
+    rows = {
+        "Seen domains": ("seen", "omniglot", ""),
+        "Unseen domains": ("unseen", "omniglot", ""),
+        "Unseen, transductive": ("unseen", "omniglot_transductive", ""),
+        "Unseen, unbalanced queries": ("unseen", "omniglot", ".unbalanced"),
+        "Unseen, unbalanced, transductive": ("unseen", "omniglot_transductive", ".unbalanced"),
+        "Support and queries from two unseen domains": ("unseen", "omniglot", ".other_domain"),
+    }
+    lines = []
+    for text, (part, name, variant) in list(rows.items())[: 3 if headline else None]:
+        scores = [x[part] for x in folds(name, variant)]
+        mean = statistics.mean(x["accuracy"] for x in scores)
+        lines.append([text, *map(accuracy, scores), f"**{mean:.3f}**"])
+    if not headline:
+        lines.append(["Minutes", *map(tables.minutes, folds("omniglot")), ""])
+    return markdown(["", *(f"Fold {i}" for i in range(4)), "Mean"], lines)
+
+
+def sieve_domains() -> str:
+    lines = [
+        [name, str(i), *(f"{x['domains'][name]['accuracy']:.3f}" for x in (alone, together))]
+        for i, (alone, together) in enumerate(
+            zip(folds("omniglot"), folds("omniglot_transductive"), strict=True)
+        )
+        for name in together["domains"]
+    ]
+    return markdown(["Unseen domain", "Fold", "Inductive", "Transductive"], lines)
+
+
+def consensus() -> str:
+    rows = (Row("rotated_mnist_erm.validation"), Row("rotated_mnist.validation"))
+    suite = Suite("best", rows, (), grid=True)
+    return tables.suite_table(suite, results_of(suite))
+
+
 def builtin() -> str:
     found = readings_in("builtin")["models"]
     lines = [[f"`{name}`", text, accuracy(x)] for name in found for text, x in found[name].items()]
@@ -181,6 +222,10 @@ TABLES: dict[str, Callable[[], str]] = {
     "claims": lambda: tables.claims_table(THESIS, results_of(THESIS)),
     "ddml": lambda: ddml(tables.suite_table),
     "ddml_claims": lambda: ddml(tables.claims_table),
+    "sieve": sieve,
+    "sieve_headline": lambda: sieve(headline=True),
+    "sieve_domains": sieve_domains,
+    "consensus": consensus,
     "domains": by_domain,
     "calibration": lambda: runs(
         PROTONET,
