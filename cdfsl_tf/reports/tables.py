@@ -49,6 +49,7 @@ def suite_table(suite: Suite, results: Mapping[str, Result]) -> str:
         ours = ["not run"] + [""] * (len(columns) - 1)
         if result := results.get(row.name):
             ours = [column(result) for column in columns.values()]
+            ours[-1] = "–" if row.support else ours[-1]  # Its minutes are another row's.
         published = " / ".join(f"{value:.{digits}f}" for value in row.published) or "–"
         lines.append([f"`{row.name}`", *ours, published])
     if not any(row.published for row in suite.rows):
