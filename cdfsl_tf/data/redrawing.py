@@ -49,10 +49,10 @@ class Redrawer(TaskSampler):
         self._steps, self._corruptions, self._config = set(config.redraw), domains, config
         if dataset_labels and (refused := self._steps & {"mirror", "corrupt", "compose"}):
             raise UserError(f"--redraw={min(refused)} is for few-shot methods. Leave it out.")
-        if images.info.domain_names == corruptions.DOMAINS and not dataset_labels:
+        if images.info.domain_names == corruptions.DOMAINS:
             for held_out in IMITATIONS.keys() - set(domains):
                 self._steps -= IMITATIONS[held_out]
-            domains = ["identity"]
+            domains = domains if dataset_labels else ["identity"]
         elif self._steps & {"corrupt", "compose"}:
             raise UserError(
                 "--redraw=corrupt and compose need characters under the 16 corruptions, and "

@@ -51,6 +51,12 @@ def test_nothing_imitates_a_held_out_domain(redraw, held_out, step):
     np.testing.assert_array_equal(banned.support, banned.query)
 
 
+def test_nor_does_it_for_a_method_that_answers_in_the_datasets_classes(redraw):
+    images, shape, config = redraw([]).images, TaskShape(3, 1, 1), Config(redraw=("rotate",))
+    tasks = redrawing.Redrawer(images, shape, ["identity"], config, True)(np.arange(9))
+    np.testing.assert_array_equal(tasks.support, tasks.query)
+
+
 def test_compositions_are_as_deep_and_as_common_as_asked(redraw):
     # Brightness adds a half, so the corner shows whether it came once or more often.
     sampler = redraw(["compose"], ["brightness"], compose_depth=3, compose_share=0.4)
