@@ -36,12 +36,13 @@ class Rounds:
 
     def __call__(self, indices: np.ndarray) -> list[Tasks]:
         """The tasks of each shape."""
-        by_shape = indices.reshape(-1, len(self._samplers)).T
-        return [sampler(x) for sampler, x in zip(self._samplers, by_shape, strict=True)]
+        return [sampler(x) for sampler, x in self._by_shape(indices)]
 
     def rows(self, indices: np.ndarray) -> list[Tasks]:
-        by_shape = indices.reshape(-1, len(self._samplers)).T
-        return [sampler.rows(x) for sampler, x in zip(self._samplers, by_shape, strict=True)]
+        return [sampler.rows(x) for sampler, x in self._by_shape(indices)]
+
+    def _by_shape(self, indices: np.ndarray) -> Iterator[tuple[TaskSampler, np.ndarray]]:
+        return zip(self._samplers, indices.reshape(-1, len(self._samplers)).T, strict=True)
 
     def scrambled(self, indices: np.ndarray, dimension: str, plain_share: float) -> list[Sets]:
         """Algorithm 2: for each task, a set X_m that keeps its coordinate in one dimension.

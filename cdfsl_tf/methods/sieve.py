@@ -55,17 +55,20 @@ class Sieve(Cosine):
         return any(np.any(self._background(support)) for support in supports)
 
     def adapt(self, support: Support) -> State:
-        found = self._background(support)
-        support = support._replace(images=without(found, support.images))
+        found, support = self._sieved(support)
         return {"background": found, **super().adapt(support)}
 
     def classify(self, state: State, images: tf.Tensor) -> tf.Tensor:
         return super().classify(state, without(state["background"], images))
 
     def classify_together(self, support: Support, images: tf.Tensor) -> tf.Tensor:
-        found = self._background(support)
-        support = support._replace(images=without(found, support.images))
+        found, support = self._sieved(support)
         return super().classify_together(support, without(found, images))
+
+    def _sieved(self, support: Support) -> tuple[tf.Tensor, Support]:
+        """The support set's background, and the set without it."""
+        found = self._background(support)
+        return found, support._replace(images=without(found, support.images))
 
     def _background(self, support: Support) -> tf.Tensor:
         if self.options.background and support.images.dtype == tf.uint8:
