@@ -14,7 +14,7 @@ from tfds_builders.errors import UserError
 from tfds_builders.noise import Noise
 
 PHOTO_STEPS = ("flip", "shift")
-STEPS = (*PHOTO_STEPS, "mirror", *distortions.STEPS, "corrupt", "compose")
+STEPS = (*PHOTO_STEPS, "mirror", *distortions.STEPS, "corrupt", "compose", "turn")
 # The distortions that would make a held-out corruption a seen one.
 IMITATIONS = {
     "rotate": {"rotate"},
@@ -23,6 +23,8 @@ IMITATIONS = {
     "translate": {"crop", "shift"},
     "glass_blur": {"bend"},
 }
+# The kinds that undo `_mirror`. Only the two quarter turns are not their own inverse.
+_INVERSES = np.array([0, 1, 2, 3, 4, 6, 5, 7])
 _CHUNK = 512
 
 
@@ -33,8 +35,9 @@ class Redrawer(TaskSampler):
     one of its eight turns and reflections. The distortions change each image a little.
 
     Characters under the 16 corruptions start clean: `corrupt` puts
-    each in one of `domains`, and `compose` puts some through more of them first. A task is still
-    a pure function of (seed, split, index).
+    each in one of `domains`, and `compose` puts some through more of them first. With `turn`, each
+    corruption is applied in any of the eight orientations, and the drawing keeps its own. A task
+    is still a pure function of (seed, split, index).
     """
 
     def __init__(
@@ -49,6 +52,8 @@ class Redrawer(TaskSampler):
         self._steps, self._corruptions, self._config = set(config.redraw), domains, config
         if dataset_labels and (refused := self._steps & {"mirror", "corrupt", "compose"}):
             raise UserError(f"--redraw={min(refused)} is for few-shot methods. Leave it out.")
+        if "turn" in self._steps and not self._steps & {"corrupt", "compose"}:
+            raise UserError("--redraw=turn acts on corruptions. Add corrupt, or leave it out.")
         if images.info.domain_names == corruptions.DOMAINS:
             for held_out in IMITATIONS.keys() - set(domains):
                 self._steps -= IMITATIONS[held_out]
@@ -103,9 +108,12 @@ class Redrawer(TaskSampler):
         """Puts a share of the images in one training domain each, in place."""
         noise = Noise(keys, "domain")
         domains = np.where(noise.uniform() < share, noise.integers(len(self._corruptions)), -1)
+        kinds = noise.integers(8) * ("turn" in self._steps)
+        _mirror(images, kinds)
         for index, name in enumerate(self._corruptions):
             chosen = domains == index
             images[chosen] = corruptions.corrupt(images[chosen], name, keys[chosen])
+        _mirror(images, _INVERSES[kinds])
 
 
 def _mirror(images: np.ndarray, kinds: np.ndarray) -> None:

@@ -8,12 +8,9 @@ from cdfsl_tf.data.tasks import Tasks
 from cdfsl_tf.learner import Loss
 from cdfsl_tf.methods.base import State, Support, class_means
 from cdfsl_tf.methods.embedding import EmbeddingMethod
+from cdfsl_tf.methods.together import refined
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings, setting
-
-_ROUNDS = 10
-# The queries that each class is credited with beforehand, when its share of them is estimated.
-_PRIOR_QUERIES = 5.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,16 +37,8 @@ class Cosine(EmbeddingMethod):
         return tf.matmul(queries, state["directions"], transpose_b=True)
 
     def classify_together(self, support: Support, images: tf.Tensor) -> tf.Tensor:
-        """Expectation-maximisation of each class's direction and of its share of the queries."""
         known, queries = (tf.math.l2_normalize(self.embed(x), -1) for x in (support.images, images))
-        sums = tf.matmul(support.labels, known, transpose_a=True)
-        logits = self.head_logits({"directions": tf.math.l2_normalize(sums, -1)}, queries)
-        for _ in range(_ROUNDS):
-            beliefs = tf.nn.softmax(logits)
-            moved = tf.math.l2_normalize(sums + tf.matmul(beliefs, queries, transpose_a=True), -1)
-            shares = tf.math.log(_PRIOR_QUERIES + tf.reduce_sum(beliefs, -2, True))
-            logits = self.head_logits({"directions": moved}, queries) + shares
-        return logits
+        return refined(support.labels, known, queries, self.options.sharpness)
 
     def head_loss(self, tasks: Tasks, noise: TaskNoise) -> Loss:
         embeddings = tf.concat([tasks.support, tasks.query], 1)
