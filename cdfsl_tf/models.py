@@ -17,10 +17,14 @@ from cdfsl_tf.methods.base import Method, State
 from cdfsl_tf.methods.classifier import Classifier
 from cdfsl_tf.networks.backbones import BACKBONES
 from cdfsl_tf.networks.resnet import ResNet
+from cdfsl_tf.networks.transformer import Transformer
 from cdfsl_tf.settings import check_names
 from cdfsl_tf.team import Team
 from cdfsl_tf.training import checkpoints
 from tfds_builders.errors import UserError
+
+# It has no batch norm, FiLM or context channels.
+_WITH_DINOV2 = ("classifier", "consensus", "cosine", "erm", "protonet")
 
 
 def option_names(config: Config) -> list[str]:
@@ -61,6 +65,9 @@ def with_defaults(config: Config) -> Config:
                 )
             del backbones["backbone"]
     check_names("backbone", backbones.values(), BACKBONES)
+    if "dinov2" in backbones.values():
+        users = filter(None, (config.method, config.embedder))
+        check_names("method for the backbone dinov2", users, _WITH_DINOV2)
     changes: dict[str, Any] = {"options": options, **backbones}
     return dataclasses.replace(config, **changes)
 
@@ -100,7 +107,7 @@ def for_training(record: workdir.Record, team: Team, stage: Path) -> Method:
         model.assign_by_path(team.by_chief(validated_checkpoint, Path(earlier)).best_weights)
         return model
     for layer in model._flatten_layers():
-        if isinstance(layer, ResNet) and layer.trainable:
+        if isinstance(layer, ResNet | Transformer) and layer.trainable:
             layer.load_pretrained()
     return model
 

@@ -11,7 +11,7 @@ import filelock
 
 from cdfsl_tf import files
 from cdfsl_tf.config import Config
-from cdfsl_tf.networks.resnet import RESNETS
+from cdfsl_tf.networks.backbones import PRETRAINED
 from cdfsl_tf.training import checkpoints
 from tfds_builders import BUILDERS
 from tfds_builders.errors import UserError
@@ -55,7 +55,7 @@ class Record:
     @property
     def pretrained(self) -> bool:
         """Whether any stage starts from weights that were trained on other data."""
-        own = self.config.backbone in RESNETS or self.config.initial_weights
+        own = self.config.backbone in PRETRAINED or self.config.initial_weights
         return bool(own or (self.embedder and self.embedder.pretrained))
 
     @property

@@ -11,6 +11,7 @@ from cdfsl_tf.networks.convnet import ConvNet
 from cdfsl_tf.networks.first_block import FirstBlock
 from cdfsl_tf.networks.framing import FramedNet
 from cdfsl_tf.networks.resnet import RESNETS, Residual, ResNet
+from cdfsl_tf.networks.transformer import Transformer
 
 
 def dense(
@@ -91,4 +92,6 @@ BACKBONES: dict[str, Callable[[np.random.Generator, float, str], ConvNet]] = {
     "arm_predictor": arm_predictor,
     "stroke_net": stroke_net,
     **{kind: functools.partial(ResNet, kind) for kind in RESNETS},
+    "dinov2": Transformer,
 }
+PRETRAINED = (*RESNETS, "dinov2")

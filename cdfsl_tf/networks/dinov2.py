@@ -6,6 +6,7 @@ import tensorflow as tf
 from cdfsl_tf.networks import hub
 from cdfsl_tf.networks.chunks import in_chunks
 
+REPOSITORY = "facebook/dinov2-small"
 IMAGE_SHAPE = (224, 224, 3)
 
 
@@ -14,7 +15,7 @@ class Dinov2(keras.layers.Layer):
 
     def __init__(self) -> None:
         super().__init__(name="dinov2")
-        self.network = hub.backbone("facebook/dinov2-small", image_shape=IMAGE_SHAPE)
+        self.network = hub.backbone(REPOSITORY, image_shape=IMAGE_SHAPE)
         self.trainable = False
 
     def call(self, images: tf.Tensor) -> tf.Tensor:

@@ -16,8 +16,20 @@ _FINAL_RATE_SHARE = 0.01
 class Adam(keras.optimizers.Adam):
     """Adam for gradients that are already summed over replicas.
 
-    Keras would sum them itself, but only after the point at which they must be clipped.
+    Keras would sum them itself, but only after the point at which they must be clipped. A
+    weight that has a `rate_share` learns at that share of the rate, and does not decay.
     """
+
+    def build(self, weights: Sequence[keras.Variable]) -> None:
+        super().build(weights)
+        self._shares = tuple(getattr(weight, "rate_share", 1.0) for weight in weights)
+
+    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        share = self._shares[self._get_variable_index(variable)]
+        self.move(gradient, variable, share * learning_rate)
+
+    def move(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+        super().update_step(gradient, variable, learning_rate)
 
     def _all_reduce_sum_gradients(self, grads_and_vars: Any) -> Any:
         return grads_and_vars
@@ -30,9 +42,9 @@ class Muon(Adam):
     Adam would move it, so that one rate serves both. Keras's own Muon leaves out convolutions.
     """
 
-    def update_step(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
+    def move(self, gradient: tf.Tensor, variable: Any, learning_rate: tf.Tensor) -> None:
         if len(variable.shape) < 2:
-            return super().update_step(gradient, variable, learning_rate)
+            return super().move(gradient, variable, learning_rate)
         momentum = self._momentums[self._get_variable_index(variable)]
         moved = self.beta_1 * momentum + (1 - self.beta_1) * gradient
         self.assign(momentum, moved)
@@ -61,7 +73,8 @@ def make_optimizer(config: Config, schedule_steps: int, weights: Sequence[keras.
     kind = {"adam": Adam, "muon": Muon}[config.optimizer]
     rate, decay = _learning_rate(config, schedule_steps), config.weight_decay or None
     optimizer = kind(rate, weight_decay=decay, name=config.optimizer)
-    optimizer.exclude_from_weight_decay([weight for weight in weights if weight.ndim < 2])
+    kept = [weight for weight in weights if weight.ndim < 2 or hasattr(weight, "rate_share")]
+    optimizer.exclude_from_weight_decay(kept)
     optimizer.build(weights)
     return optimizer
 

@@ -11,7 +11,7 @@ SIZES |= {"arm_predictor": 200, "resnet18": 512, "stroke_net": 192}
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in BACKBONES if name not in ("resnet18_small", "resnet50")]
+    "name", [name for name in BACKBONES if name not in ("resnet18_small", "resnet50", "dinov2")]
 )
 def test_a_batch_of_any_size_gives_the_same_vectors_in_chunks_as_whole(name):
     rng, shape = np.random.default_rng(0), (28, 28, 1)
