@@ -107,6 +107,7 @@ class Config(Settings):
     shapes: tuple[str, ...] | None = setting(
         None, "Ways x shots, as in 5x1,10x5, instead of those five: a further domain dimension."
     )
+    train_shapes: tuple[str, ...] | None = setting(None, "--shapes for training tasks alone.")
     tasks_per_step: int = setting(4, "Tasks in a step, over all replicas.", low=1, high=4096)
     tasks_per_group: int = setting(
         1, "Tasks that are batched together and share batch-norm moments.", low=1, high=4096
@@ -185,6 +186,8 @@ class Config(Settings):
             )
         if len(set(self.ways_and_shots)) < len(self.shapes or ()):
             raise UserError("--shapes lists a shape twice. Remove one.")
+        if self.train_shapes and not (self.shapes and self.for_training().shapes):
+            raise UserError("--train_shapes goes with --shapes. Without it, use --train_way.")
         if self.initial_weights and (self.embedder or self.embedder_dir):
             raise UserError("--initial_weights is for runs with no embedder. Use --embedder_dir.")
         if self.unbalanced and self.shapes:
@@ -200,6 +203,10 @@ class Config(Settings):
             )
         if self.oracle == "embedder" and not (self.embedder or self.embedder_dir):
             raise UserError("--oracle=embedder needs an --embedder. Without one, use --oracle=all.")
+
+    def for_training(self) -> "Config":
+        """The config whose `shapes` are those of the training tasks."""
+        return dataclasses.replace(self, shapes=self.train_shapes or self.shapes, train_shapes=None)
 
     @property
     def groups_per_step(self) -> int:

@@ -31,10 +31,10 @@ def check(record: Record, dataset: Dataset, model: Method) -> None:
             f"{record.dataset} is scored on others. Use a few-shot --method, such as leo."
         )
     config = record.config
-    if config.shapes and config.tasks_per_group % len(config.shapes):
+    if (shapes := config.for_training().shapes) and config.tasks_per_group % len(shapes):
         raise UserError(
             f"--tasks_per_group ({config.tasks_per_group}) must be a multiple of the number of "
-            f"--shapes ({len(config.shapes)}), because a group holds equally many tasks of each."
+            f"--shapes ({len(shapes)}), because a group holds equally many tasks of each."
         )
     samplers(record, train, model)
     _validator(record, validation, model)
@@ -78,7 +78,7 @@ def with_embeddings(images: ImageSet, frozen: keras.Layer, domains: Collection[s
 
 def samplers(record: Record, images: ImageSet, model: Method) -> list[TaskSampler]:
     """One for each shape of training task. Without labels, a task is its queries alone."""
-    config, shapes = record.config, exams.task_shapes(record.config)
+    config, shapes = record.config, exams.task_shapes(record.config.for_training())
     if not config.shapes:
         way, queries = config.train_way or config.way, config.train_queries or config.queries
         shapes = [TaskShape(way, config.shot, queries)]

@@ -115,6 +115,7 @@ def _record(config: Config, info: DatasetInfo, embedder: Record | None) -> Recor
     trained = domains.all if config.oracle == "all" else domains.seen
     used = np.isin(info.domain_names, trained)
     dimensions = [name for name, values in info.coordinates.items() if np.ptp(values[used])]
+    dimensions += [SHAPE] * (len(config.for_training().shapes or ()) > 1)
     return Record(
         config=config,
         dataset=info.name,
@@ -127,7 +128,7 @@ def _record(config: Config, info: DatasetInfo, embedder: Record | None) -> Recor
         embedder=embedder,
         class_names=info.class_names if dataset_classes else (),
         grid=tuple(map(len, info.dimensions.values())),
-        dimensions=(*dimensions, SHAPE) if len(config.shapes or ()) > 1 else tuple(dimensions),
+        dimensions=tuple(dimensions),
     )
 
 

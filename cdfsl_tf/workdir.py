@@ -16,8 +16,8 @@ from cdfsl_tf.training import checkpoints
 from tfds_builders import BUILDERS
 from tfds_builders.errors import UserError
 
-# Formats 2 to 4 only add settings and fields, whose defaults are what the earlier ones meant.
-FORMAT_VERSION = 4
+# Formats 2 to 5 only add settings and fields, whose defaults are what the earlier ones meant.
+FORMAT_VERSION = 5
 _OUTPUTS = ("embedder", "head", "checkpoints", "tensorboard", "saved_model", "metrics.json")
 
 

@@ -30,7 +30,7 @@ class Feed:
 
     def __init__(self, draw: Callable[[np.ndarray], Any], config: Config) -> None:
         self._draw, self._config = draw, config
-        fewest = len(config.shapes or ()) or 1  # One task of each shape.
+        fewest = len(config.for_training().shapes or ()) or 1  # One task of each shape.
         sample = tf.nest.flatten(draw(np.arange(fewest)))
         step_bytes = sum(x.nbytes for x in sample) * config.tasks_per_step // fewest
         if step_bytes > MAX_STEP_BYTES:
