@@ -16,7 +16,7 @@ _WIDTH, _HEADS, _DEPTH, _PATCH, _GRID = 384, 6, 12, 14, 8
 _SIDE = _GRID * _PATCH
 _ATTENTION = ("query", "key", "value", "output")
 # Its weights learn at this share of the rate, so that a new head can learn without ruining them.
-_RATE_SHARE = 0.005
+_RATE_SHARE = 0.001
 # On its vectors, so that a new head's random logits start small.
 _GAIN = 0.15
 # The spread of a typical photograph's values, and the least that is raised to it.

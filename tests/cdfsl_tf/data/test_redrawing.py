@@ -86,3 +86,11 @@ def test_sampling_is_bilinear_with_zeros_outside():
         for image, at in zip(images, places, strict=True)
     ]
     np.testing.assert_allclose(distortions._sampled(images, places), expected, atol=1e-3)
+
+
+def test_turn_gives_corruptions_every_orientation_and_leaves_the_drawings_theirs(redraw):
+    plain, turned = (redraw(x, ["identity"])(np.arange(50)) for x in ([], ["corrupt", "turn"]))
+    np.testing.assert_array_equal(plain.query, turned.query)
+    corners = redraw(["corrupt", "turn"], ["stripe"])(np.arange(50)).query[:, :, :7, :7]
+    patterns = np.unique(corners.reshape(-1, 7, 7), axis=0)
+    assert len(patterns) == 2 and np.array_equal(patterns[0], patterns[1].T)

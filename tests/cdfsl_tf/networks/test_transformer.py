@@ -56,7 +56,7 @@ def test_its_weights_learn_slowly_and_load_without_the_hub(configure, tmp_path, 
     monkeypatch.delattr(hub, "backbone")
     ours = cdfsl_tf.load(tmp_path).backbone.blocks[1].dense["fc1"].kernel
     moved = np.abs(ours - source.get_layer("encoder").layers[0].mlp.fc1.kernel)
-    assert moved.max() == pytest.approx(0.1 * 0.005, rel=0.05)  # Adam's first step is the rate.
+    assert moved.max() == pytest.approx(0.1 * 0.001, rel=0.05)  # Adam's first step is the rate.
 
 
 def test_methods_that_change_the_backbone_are_refused(configure, tmp_path):
