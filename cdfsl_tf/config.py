@@ -65,7 +65,7 @@ class Config(Settings):
         (),
         "Vary the training images, with any of: flip, shift and, for drawings, mirror, rotate, "
         "stretch, shear, bend, crop, pen, corrupt, compose, turn. Those that imitate a held-out "
-        "corruption are left out.",
+        "corruption or angle are left out.",
     )
     compose_depth: int = setting(
         1, "With --redraw=compose: the most further corruptions of an image.", low=1, high=8

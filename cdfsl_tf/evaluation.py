@@ -86,7 +86,7 @@ class Evaluator:
     ) -> None:
         images = exam.images
         if together and not method.classifies_together:
-            raise UserError("--transductive is for the methods cosine and sieve. Leave it out.")
+            raise UserError("--transductive is for cosine, sieve, erm and consensus. Leave it out.")
         if method.max_way is not None and exam.way > method.max_way:
             raise UserError(
                 f"This model's head has {method.max_way} outputs, too few for --way={exam.way}. "

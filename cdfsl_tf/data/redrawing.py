@@ -6,7 +6,7 @@ import numpy as np
 
 from cdfsl_tf.config import Config
 from cdfsl_tf.data import distortions
-from cdfsl_tf.data.image_set import ImageSet
+from cdfsl_tf.data.image_set import DatasetInfo, ImageSet
 from cdfsl_tf.data.tasks import Tasks, TaskSampler, TaskShape
 from cdfsl_tf.settings import check_names
 from tfds_builders import corruptions
@@ -48,24 +48,14 @@ class Redrawer(TaskSampler):
         config: Config,
         dataset_labels: bool = False,
     ) -> None:
-        check_names("--redraw step", config.redraw, STEPS)
-        self._steps, self._corruptions, self._config = set(config.redraw), domains, config
-        if dataset_labels and (refused := self._steps & {"mirror", "corrupt", "compose"}):
-            raise UserError(f"--redraw={min(refused)} is for few-shot methods. Leave it out.")
-        if "turn" in self._steps and not self._steps & {"corrupt", "compose"}:
-            raise UserError("--redraw=turn acts on corruptions. Add corrupt, or leave it out.")
-        if images.info.domain_names == corruptions.DOMAINS:
-            for held_out in IMITATIONS.keys() - set(domains):
-                self._steps -= IMITATIONS[held_out]
-            domains = domains if dataset_labels else ["identity"]
-        elif self._steps & {"corrupt", "compose"}:
-            raise UserError(
-                "--redraw=corrupt and compose need characters under the 16 corruptions, and "
-                f"{images.info.name} has other domains. Leave them out."
-            )
+        _check_steps(set(config.redraw), images.info, dataset_labels)
+        self._steps = set(config.redraw) - _imitations(images.info, domains)
+        self._drawing_steps = self._steps - set(PHOTO_STEPS)
+        self._corruptions, self._config = domains, config
+        if images.info.domain_names == corruptions.DOMAINS and not dataset_labels:
+            domains = ["identity"]
         height, width, channels = images.info.image_shape
         sample = images.pixels[images.rows_in(domains)[:100]]
-        self._drawing_steps = self._steps - set(PHOTO_STEPS)
         if self._drawing_steps and ((height, channels) != (width, 1) or np.median(sample) > 127):
             raise UserError(
                 f"--redraw={min(self._drawing_steps)} needs square grey drawings, with light ink "
@@ -114,6 +104,29 @@ class Redrawer(TaskSampler):
             chosen = domains == index
             images[chosen] = corruptions.corrupt(images[chosen], name, keys[chosen])
         _mirror(images, _INVERSES[kinds])
+
+
+def _check_steps(steps: set[str], info: DatasetInfo, dataset_labels: bool) -> None:
+    check_names("--redraw step", sorted(steps), STEPS)
+    corrupting = steps & {"corrupt", "compose"}
+    if dataset_labels and (refused := corrupting | steps & {"mirror"}):
+        raise UserError(f"--redraw={min(refused)} is for few-shot methods. Leave it out.")
+    if "turn" in steps and not corrupting:
+        raise UserError("--redraw=turn acts on corruptions. Add corrupt, or leave it out.")
+    if corrupting and info.domain_names != corruptions.DOMAINS:
+        raise UserError(
+            "--redraw=corrupt and compose need characters under the 16 corruptions, and "
+            f"{info.name} has other domains. Leave them out."
+        )
+
+
+def _imitations(info: DatasetInfo, trained: Sequence[str]) -> set[str]:
+    """The steps that would make a held-out corruption or angle a seen one."""
+    if info.domain_names == corruptions.DOMAINS:
+        return {step for name in IMITATIONS.keys() - set(trained) for step in IMITATIONS[name]}
+    if (angles := info.coordinates.get("angle")) is None:
+        return set()
+    return {"rotate"} if set(angles) - set(angles[np.isin(info.domain_names, trained)]) else set()
 
 
 def _mirror(images: np.ndarray, kinds: np.ndarray) -> None:

@@ -16,17 +16,10 @@ from cdfsl_tf.networks.backbones import dense
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings, setting
 
-# The Dirichlet priors over class shares among which a set chooses: from a few classes to all.
-_CONCENTRATIONS = (0.02, 0.06, 0.2, 0.6, 2.0, 100.0)
-_ROUNDS = 6
-
 
 @dataclasses.dataclass(frozen=True)
 class ConsensusOptions(Settings):
     domain_weight: float = setting(0.3, "Of each domain dimension's loss.", low=0, high=100)
-    count_classes: bool = setting(
-        False, "Also expect the classes that the support set seems to hold, in their shares."
-    )
 
 
 class Consensus(Erm):
@@ -55,17 +48,11 @@ class Consensus(Erm):
         features = self.embed(support.images)
         classes = tf.nn.log_softmax(self.head(features))[..., None]
         votes = [tf.reduce_logsumexp(classes + z, -2) for z in self.coordinates(features)]
-        state = {f"z{m}": tf.nn.log_softmax(tf.reduce_sum(x, -2)) for m, x in enumerate(votes)}
-        if self.options.count_classes:
-            state["shares"] = class_shares(tf.nn.softmax(self._in_domain(state, features)))
-        return state
+        return {f"z{m}": tf.nn.log_softmax(tf.reduce_sum(x, -2)) for m, x in enumerate(votes)}
 
     def classify(self, state: State, images: tf.Tensor) -> tf.Tensor:
-        logits = self._in_domain(state, self.embed(images))
-        return logits + tf.math.log(state["shares"]) if "shares" in state else logits
-
-    def _in_domain(self, state: State, features: tf.Tensor) -> tf.Tensor:
         """The logits of p(y | x) Π_m Σ_z belief_m(z) p(z | x, y)."""
+        features = self.embed(images)
         logits = self.head(features)
         for m, z in enumerate(self.coordinates(features)):
             logits += tf.reduce_logsumexp(state[f"z{m}"][..., None, None, :] + z, -1)
@@ -85,27 +72,3 @@ class Consensus(Erm):
             for values, z in zip(cells, self.coordinates(features), strict=True)
         ]
         return loss._replace(value=loss.value + self.options.domain_weight * tf.add_n(further))
-
-
-def class_shares(probabilities: tf.Tensor) -> tf.Tensor:
-    """`[..., 1, classes]`: the expected share of each class, from a set's `[..., S, classes]`.
-
-    Each image is read again under the shares among the others. How far shares may be from even
-    is judged by how well the others predict each image, so a set without repeats changes little.
-    """
-
-    def joint(beliefs: tf.Tensor, concentration: tf.Tensor) -> tf.Tensor:
-        others = concentration + tf.nn.relu(tf.reduce_sum(beliefs, -2, True) - beliefs)
-        return probabilities * _normalised(others)
-
-    fits = [tf.reduce_sum(joint(probabilities, x), -1, True) for x in _CONCENTRATIONS]
-    evidence = tf.reduce_sum(tf.math.log(tf.concat(fits, -1)), -2, True)
-    concentration = tf.reduce_prod(_CONCENTRATIONS ** tf.nn.softmax(evidence), -1, True)
-    beliefs = probabilities
-    for _ in range(_ROUNDS):
-        beliefs = _normalised(joint(beliefs, concentration))
-    return _normalised(concentration + tf.reduce_sum(beliefs, -2, True))
-
-
-def _normalised(x: tf.Tensor) -> tf.Tensor:
-    return x / tf.reduce_sum(x, -1, True)

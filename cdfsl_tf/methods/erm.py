@@ -11,6 +11,7 @@ from cdfsl_tf.data.rounds import Rounds, joined
 from cdfsl_tf.data.tasks import Tasks, TaskSampler
 from cdfsl_tf.learner import Blueprint, Loss, cross_entropy
 from cdfsl_tf.methods.base import Method, State, Support
+from cdfsl_tf.methods.together import with_shares
 from cdfsl_tf.networks.backbones import dense
 from cdfsl_tf.noise import TaskNoise
 
@@ -24,6 +25,7 @@ class Erm(Method):
     default_backbone = "arm_predictor"
     needs_labels = False
     dataset_classes = True
+    classifies_together = True
 
     def __init__(self, blueprint: Blueprint, options: Any, **backbone: Any) -> None:
         super().__init__(blueprint, options)
@@ -48,6 +50,9 @@ class Erm(Method):
 
     def classify(self, state: State, images: tf.Tensor) -> tf.Tensor:
         return self.head(self.features(state, images))
+
+    def classify_together(self, support: Support, images: tf.Tensor) -> tf.Tensor:
+        return with_shares(self.classify(self.adapt(support), images))
 
     def training_loss(self, batch: Any, noise: TaskNoise, progress: tf.Tensor) -> Loss:
         images = joined([tasks.query for tasks in batch])

@@ -91,6 +91,15 @@ def test_sampling_is_bilinear_with_zeros_outside():
 def test_turn_gives_corruptions_every_orientation_and_leaves_the_drawings_theirs(redraw):
     plain, turned = (redraw(x, ["identity"])(np.arange(50)) for x in ([], ["corrupt", "turn"]))
     np.testing.assert_array_equal(plain.query, turned.query)
-    corners = redraw(["corrupt", "turn"], ["stripe"])(np.arange(50)).query[:, :, :7, :7]
-    patterns = np.unique(corners.reshape(-1, 7, 7), axis=0)
-    assert len(patterns) == 2 and np.array_equal(patterns[0], patterns[1].T)
+    edges = redraw(["corrupt", "turn"], ["stripe"])(np.arange(50)).query[:, :, [0, 14], [14, 0]]
+    assert np.unique(edges.reshape(-1, 2), axis=0).tolist() == [[0, 255], [255, 0]]
+
+
+@pytest.mark.parametrize("trained, turns", [(["0"], False), (["0", "5"], True)])
+def test_nothing_imitates_a_held_out_angle(redraw, trained, turns):
+    images, config = redraw([]).images, Config(redraw=("rotate",))
+    info = DatasetInfo("x", (28, 28, 1), "abcdef", {"angle": ("0", "5")})
+    twice = [np.concatenate([x, x]) for x in (images.pixels, images.labels)]
+    images = ImageSet(info, "train", *twice, np.arange(48) // 24, np.arange(48) % 24)
+    tasks = redrawing.Redrawer(images, TaskShape(3, 1, 1), trained, config)(np.arange(9))
+    assert np.array_equal(tasks.support, tasks.query) != turns

@@ -3,6 +3,8 @@ import pytest
 import tensorflow as tf
 from scipy import stats
 
+from cdfsl_tf import UserError, models, objectives, planning
+from cdfsl_tf.data import exams
 from cdfsl_tf.data.rounds import SHAPE, Rounds, joined, membership
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 
@@ -67,3 +69,13 @@ def test_membership_follows_the_task_that_a_set_serves():
     # The two sets of the first round change places.
     swapped = membership(parts, [tf.constant([1, 0]), tf.constant([0, 1])])
     assert np.argmax(swapped, 1).tolist() == [2, 1, 0, 0, 3, 3]
+
+
+def test_train_shapes_change_the_training_tasks_and_not_the_scored_ones(configure, toy):
+    config = configure(method="ddml", shapes=("2x1", "2x3"), train_shapes=("3x1",))
+    record = planning.plan(config, toy.info)
+    (sampler,) = objectives.samplers(record, toy.split("train"), models.build(record))
+    assert sampler.shape == TaskShape(3, 0, 1) and SHAPE not in record.dimensions
+    assert [shape.way for shape in exams.task_shapes(record.config)] == [2, 2]
+    with pytest.raises(UserError, match="goes with --shapes"):
+        configure(train_shapes=("3x1",))

@@ -47,12 +47,3 @@ def test_the_loss_has_a_term_for_each_coordinate_given_the_true_class():
     further = np.log(a[i, y, [0, 0, 1, 1]] * b[i, y, [2, 2, 1, 1]])
     loss = model.training_loss([Tasks(None, None, images, labels, domains)], None, 0.0)
     assert float(loss.value) == pytest.approx(-np.mean(np.log(classes[i, y]) + further / 2), 1e-4)
-
-
-def test_class_shares_follow_a_set_with_repeats_and_stay_even_without():
-    sure = 0.98 * np.eye(50, dtype="f") + 0.02 / 50
-    repeats, distinct = consensus.class_shares(
-        np.stack([sure[[0] * 15 + [1] * 5], sure[:20]])
-    ).numpy()[:, 0]
-    np.testing.assert_allclose(repeats[:2], [0.75, 0.25], atol=0.05)
-    assert distinct.max() < 1.2 * distinct.min()
