@@ -18,6 +18,7 @@ from cdfsl_tf.suites import SUITES
 from cdfsl_tf.suites.suite import Row, Suite
 
 THESIS = SUITES["thesis"]
+SHIFTS = ("rotated_mnist", "skewed_mnist", "affnist", "rotated_tiny_imagenet_c")
 DOCS = Path(__file__).parent
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
@@ -183,10 +184,38 @@ def sieve_domains() -> str:
     return markdown(["Unseen domain", "Fold", "Inductive", "Transductive"], lines)
 
 
-def consensus() -> str:
-    rows = (Row("rotated_mnist_erm.validation"), Row("rotated_mnist.validation"))
-    suite = Suite("best", rows, (), grid=True)
+def shift() -> str:
+    """Each benchmark's recommended run beside its ERM, our DDML and the paper's."""
+    published = {row.name: row.published for row in SUITES["ddml"].rows}
+    ours, lines = results_of(SUITES["ddml"]), []
+    for name in SHIFTS:
+        found = [result(f"best/{name}"), result(f"best/{name}_erm"), ours.get(f"{name}_ddml")]
+        pairs = [x and (x["average"], x["worst"]) for x in found] + [published.get(f"{name}_ddml")]
+        scores = [f"{x[0]:.3f} / {x[1]:.3f}" if x else "–" for x in pairs]
+        lines.append([f"`best/{name}`", metrics.kinds(found[0]), *scores])
+    header = ["Config", "Kind", "AA / WCA", "Its ERM", "Our DDML", "Published DDML"]
+    return markdown(header, lines)
+
+
+def best(*names: str) -> str:
+    suite = Suite("best", tuple(map(Row, names)), (), grid=True)
     return tables.suite_table(suite, results_of(suite))
+
+
+def shift_ablation() -> str:
+    rows = {
+        "Neither (ERM)": "rotated_mnist_erm",
+        "Class shares": "rotated_mnist_erm.transductive",
+        "Domain beliefs": "rotated_mnist.domain_only",
+        "Both": "rotated_mnist",
+        "Tiny ImageNet-C, neither": "rotated_tiny_imagenet_c_erm",
+        "Tiny ImageNet-C, class shares": "rotated_tiny_imagenet_c",
+    }
+    lines = []
+    for text, name in rows.items():
+        shapes = result(f"best/{name}")["grid"]["dimensions"]["shape"]
+        lines.append([text, *(f"{x['accuracy']:.3f} ({shape})" for shape, x in shapes.items())])
+    return markdown(["Ingredients", "Few classes, K = 1", "K = 5", "More, K = 1", "K = 5"], lines)
 
 
 def builtin() -> str:
@@ -225,7 +254,9 @@ TABLES: dict[str, Callable[[], str]] = {
     "sieve": sieve,
     "sieve_headline": lambda: sieve(headline=True),
     "sieve_domains": sieve_domains,
-    "consensus": consensus,
+    "shift": shift,
+    "shift_runs": lambda: best(*(name + end for name in SHIFTS for end in ("_erm", ""))),
+    "shift_ablation": shift_ablation,
     "domains": by_domain,
     "calibration": lambda: runs(
         PROTONET,
