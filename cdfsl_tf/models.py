@@ -24,7 +24,7 @@ from cdfsl_tf.training import checkpoints
 from tfds_builders.errors import UserError
 
 # It has no batch norm, FiLM or context channels.
-_WITH_DINOV2 = ("classifier", "consensus", "cosine", "erm", "protonet")
+_WITH_DINOV2 = ("classifier", "consensus", "cosine", "erm", "protonet", "upright")
 
 
 def option_names(config: Config) -> list[str]:

@@ -32,9 +32,10 @@ def check(record: Record, dataset: Dataset, model: Method) -> None:
         )
     config = record.config
     if (shapes := config.for_training().shapes) and config.tasks_per_group % len(shapes):
+        flag = "train_shapes" if config.train_shapes else "shapes"
         raise UserError(
             f"--tasks_per_group ({config.tasks_per_group}) must be a multiple of the number of "
-            f"--shapes ({len(shapes)}), because a group holds equally many tasks of each."
+            f"--{flag} ({len(shapes)}), because a group holds equally many tasks of each."
         )
     samplers(record, train, model)
     _validator(record, validation, model)

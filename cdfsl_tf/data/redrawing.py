@@ -98,12 +98,13 @@ class Redrawer(TaskSampler):
         """Puts a share of the images in one training domain each, in place."""
         noise = Noise(keys, "domain")
         domains = np.where(noise.uniform() < share, noise.integers(len(self._corruptions)), -1)
-        kinds = noise.integers(8) * ("turn" in self._steps)
-        _mirror(images, kinds)
+        if turning := "turn" in self._steps:
+            _mirror(images, kinds := noise.integers(8))
         for index, name in enumerate(self._corruptions):
             chosen = domains == index
             images[chosen] = corruptions.corrupt(images[chosen], name, keys[chosen])
-        _mirror(images, _INVERSES[kinds])
+        if turning:
+            _mirror(images, _INVERSES[kinds])
 
 
 def _check_steps(steps: set[str], info: DatasetInfo, dataset_labels: bool) -> None:

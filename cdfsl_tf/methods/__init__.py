@@ -15,6 +15,7 @@ from cdfsl_tf.methods.mbb import Mbb
 from cdfsl_tf.methods.protonet import ProtoNet
 from cdfsl_tf.methods.refitted import ArmBn, ArmLl, GlobalMaml
 from cdfsl_tf.methods.sieve import Sieve
+from cdfsl_tf.methods.upright import Upright
 
 METHODS: dict[str, type[Method]] = {
     "arm_bn": ArmBn,
@@ -33,6 +34,7 @@ METHODS: dict[str, type[Method]] = {
     "mbb": Mbb,
     "protonet": ProtoNet,
     "sieve": Sieve,
+    "upright": Upright,
 }
 
 # The methods that can be pre-trained and frozen in front of another.

@@ -56,7 +56,7 @@ class Erm(Method):
 
     def training_loss(self, batch: Any, noise: TaskNoise, progress: tf.Tensor) -> Loss:
         images = joined([tasks.query for tasks in batch])
-        return query_loss(batch, self.head(self.backbone(images, training=True)))
+        return query_loss(batch, self.head(self.embed(images, training=True)))
 
 
 def query_loss(batch: Sequence[Tasks], logits: tf.Tensor) -> Loss:

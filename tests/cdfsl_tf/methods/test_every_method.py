@@ -33,9 +33,8 @@ CASES = {name: {"method": name} for name in METHODS} | {
     "classifier": {"method": "classifier", **IMAGES},
     "diva": {"method": "diva", **IMAGES},
     "film": {"method": "film", "embedder": "classifier", "options": LEO, "tasks_per_group": 2},
-    **{name: {"method": name, **GRID} for name in ("erm", "ddml", "mbb")},
+    **{name: {"method": name, **GRID} for name in ("erm", "ddml", "mbb", "consensus", "upright")},
     "arm_cml": {"method": "arm_cml", "options": {"context_channels": 2}, **GRID},
-    "consensus": {"method": "consensus", **GRID},
     "arm_bn": {"method": "arm_bn", "learning_rate": 1e-2},
     "arm_ll": {"method": "arm_ll", "learning_rate": 1e-2, "tasks_per_step": 2},
     "maml_global": {
