@@ -86,7 +86,10 @@ class Evaluator:
     ) -> None:
         images = exam.images
         if together and not method.classifies_together:
-            raise UserError("--transductive is for cosine, sieve, erm and consensus. Leave it out.")
+            raise UserError(
+                "--transductive is for cosine, sieve, and the methods that answer in the dataset's "
+                "classes. Leave it out."
+            )
         if method.max_way is not None and exam.way > method.max_way:
             raise UserError(
                 f"This model's head has {method.max_way} outputs, too few for --way={exam.way}. "
@@ -187,8 +190,6 @@ class Evaluator:
             yield functools.partial(lambda x: self._graphs[key](batch(x)).numpy(), span)
 
     def _correct(self, tasks: Tasks) -> tf.Tensor:
-        if self._together:
-            logits = self._method.classify_together(support_of(tasks, self._classes), tasks.query)
-        else:
-            logits = self._method.task_logits(tasks, self._classes)
+        answer = self._method.task_logits_together if self._together else self._method.task_logits
+        logits = answer(tasks, self._classes)
         return tf.math.count_nonzero(tf.argmax(logits, -1, tf.int32) == tasks.query_labels, axis=1)

@@ -21,7 +21,6 @@ class Contextual(Erm):
     """A predictor that reads each image ⊕ a map made from the support set. The map is the state."""
 
     adapts_unlabelled = True
-    classifies_together = False
     embedder = None
 
     def __init__(self, blueprint: Blueprint, options: Any) -> None:

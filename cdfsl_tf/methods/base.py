@@ -80,7 +80,7 @@ class Method(Learner):
         raise NotImplementedError
 
     def classify_together(self, support: Support, images: tf.Tensor) -> tf.Tensor:
-        """Transductive logits. Both arguments may have a leading axis of tasks."""
+        """`classify` after `adapt`, where the images also inform each other: transductive."""
         raise NotImplementedError
 
     def task_logits(self, tasks: Tasks, classes: int) -> tf.Tensor:
@@ -90,6 +90,10 @@ class Method(Learner):
             return self.classify(self.adapt(support_of(task, classes)), task.query)
 
         return tf.map_fn(logits, tasks, fn_output_signature=tf.float32, parallel_iterations=1)
+
+    def task_logits_together(self, tasks: Tasks, classes: int) -> tf.Tensor:
+        """The same for `classify_together`, which by default accepts a leading axis of tasks."""
+        return self.classify_together(support_of(tasks, classes), tasks.query)
 
 
 def support_of(tasks: Tasks, classes: int) -> Support:

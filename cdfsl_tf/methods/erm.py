@@ -54,6 +54,9 @@ class Erm(Method):
     def classify_together(self, support: Support, images: tf.Tensor) -> tf.Tensor:
         return with_shares(self.classify(self.adapt(support), images))
 
+    def task_logits_together(self, tasks: Tasks, classes: int) -> tf.Tensor:
+        return with_shares(self.task_logits(tasks, classes))
+
     def training_loss(self, batch: Any, noise: TaskNoise, progress: tf.Tensor) -> Loss:
         images = joined([tasks.query for tasks in batch])
         return query_loss(batch, self.head(self.embed(images, training=True)))

@@ -39,7 +39,6 @@ class Mbb(Erm):
     """
 
     needs_labels = True
-    classifies_together = False
 
     def __init__(self, blueprint: Blueprint, options: Any) -> None:
         super().__init__(blueprint, options)

@@ -20,7 +20,6 @@ class ArmBn(Erm):
     """Batch norm takes its moments from the support set (Zhang, Marklund et al., 2021)."""
 
     adapts_unlabelled = True
-    classifies_together = False
     embedder = None
 
     def __init__(self, blueprint: Blueprint, options: Any) -> None:

@@ -4,7 +4,10 @@ import tensorflow as tf
 from scipy import special
 
 import cdfsl_tf
+from cdfsl_tf import models, planning
+from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.methods import together
+from cdfsl_tf.methods.base import Support
 
 
 def unit(x):
@@ -53,9 +56,20 @@ def test_independent_queries_lose_next_to_nothing(size):
     assert joint > alone - 0.015
 
 
-def test_erm_is_scored_together_and_methods_with_context_are_refused(configure, tmp_path):
+@pytest.mark.parametrize("method", ["erm", "arm_bn", "mbb"])
+def test_tasks_are_scored_together_as_each_would_be(configure, toy, method):
+    model = models.build(planning.plan(configure(method=method), toy.info))
+    sampler = TaskSampler(toy.split("test"), TaskShape(2, 1, 3), ["plain"], dataset_labels=True)
+    tasks, classes = sampler(np.arange(2)), model.blueprint.classes
+    found = model.task_logits_together(tasks, classes)
+    for i, images in enumerate(tasks.query):
+        support = Support(tasks.support[i], tf.one_hot(tasks.support_labels[i], classes))
+        np.testing.assert_allclose(found[i], model.classify_together(support, images), atol=1e-4)
+
+
+def test_a_result_is_marked_and_a_method_without_it_is_refused(configure, tmp_path):
     grid = {"shapes": ("2x1", "2x3"), "tasks_per_step": 2, "tasks_per_group": 2, "eval_images": 24}
     result = cdfsl_tf.train(configure(method="erm", transductive=True, **grid), tmp_path / "erm")
     assert result["transductive"] and result["together"]
     with pytest.raises(cdfsl_tf.UserError, match="--transductive is for"):
-        cdfsl_tf.train(configure(method="mbb", transductive=True, **grid), tmp_path / "mbb")
+        cdfsl_tf.train(configure(method="protonet", transductive=True), tmp_path / "protonet")
