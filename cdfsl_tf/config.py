@@ -64,7 +64,7 @@ class Config(Settings):
     redraw: tuple[str, ...] = setting(
         (),
         "Vary the training images, with any of: flip, shift and, for drawings, mirror, rotate, "
-        "stretch, shear, bend, crop, pen, corrupt, compose, turn. Those that imitate a held-out "
+        "stretch, shear, bend, crop, pen, corrupt, compose. Those that imitate a held-out "
         "corruption or angle are left out.",
     )
     compose_depth: int = setting(

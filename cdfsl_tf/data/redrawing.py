@@ -14,7 +14,7 @@ from tfds_builders.errors import UserError
 from tfds_builders.noise import Noise
 
 PHOTO_STEPS = ("flip", "shift")
-STEPS = (*PHOTO_STEPS, "mirror", *distortions.STEPS, "corrupt", "compose", "turn")
+STEPS = (*PHOTO_STEPS, "mirror", *distortions.STEPS, "corrupt", "compose")
 # The distortions that would make a held-out corruption a seen one.
 IMITATIONS = {
     "rotate": {"rotate"},
@@ -23,8 +23,6 @@ IMITATIONS = {
     "translate": {"crop", "shift"},
     "glass_blur": {"bend"},
 }
-# The kinds that undo `_mirror`. Only the two quarter turns are not their own inverse.
-_INVERSES = np.array([0, 1, 2, 3, 4, 6, 5, 7])
 _CHUNK = 512
 
 
@@ -35,8 +33,7 @@ class Redrawer(TaskSampler):
     one of its eight turns and reflections. The distortions change each image a little.
 
     Characters under the 16 corruptions start clean: `corrupt` puts
-    each in one of `domains`, and `compose` puts some through more of them first. With `turn`, each
-    corruption is applied in any of the eight orientations, and the drawing keeps its own. A task
+    each in one of `domains`, and `compose` puts some through more of them first. A task
     is still a pure function of (seed, split, index).
     """
 
@@ -98,13 +95,9 @@ class Redrawer(TaskSampler):
         """Puts a share of the images in one training domain each, in place."""
         noise = Noise(keys, "domain")
         domains = np.where(noise.uniform() < share, noise.integers(len(self._corruptions)), -1)
-        if turning := "turn" in self._steps:
-            _mirror(images, kinds := noise.integers(8))
         for index, name in enumerate(self._corruptions):
             chosen = domains == index
             images[chosen] = corruptions.corrupt(images[chosen], name, keys[chosen])
-        if turning:
-            _mirror(images, _INVERSES[kinds])
 
 
 def _check_steps(steps: set[str], info: DatasetInfo, dataset_labels: bool) -> None:
@@ -112,8 +105,6 @@ def _check_steps(steps: set[str], info: DatasetInfo, dataset_labels: bool) -> No
     corrupting = steps & {"corrupt", "compose"}
     if dataset_labels and (refused := corrupting | steps & {"mirror"}):
         raise UserError(f"--redraw={min(refused)} is for few-shot methods. Leave it out.")
-    if "turn" in steps and not corrupting:
-        raise UserError("--redraw=turn acts on corruptions. Add corrupt, or leave it out.")
     if corrupting and info.domain_names != corruptions.DOMAINS:
         raise UserError(
             "--redraw=corrupt and compose need characters under the 16 corruptions, and "

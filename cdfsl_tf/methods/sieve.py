@@ -11,7 +11,6 @@ from cdfsl_tf.learner import Blueprint
 from cdfsl_tf.methods.base import State, Support, class_means
 from cdfsl_tf.methods.cosine import Cosine, CosineOptions
 from cdfsl_tf.settings import setting
-from tfds_builders.errors import UserError
 
 # Among fewer classes, what they have in common may be their strokes.
 _LEAST_CLASSES = 5
@@ -24,13 +23,10 @@ _PIXELS = [-3, -2, -1]
 class SieveOptions(CosineOptions):
     background: bool = setting(True, "Remove a pattern that all the support classes share.")
     half_turn: bool = setting(True, "After training, also embed each image turned upside down.")
-    reflections: bool = setting(
-        False, "Also embed it mirrored and transposed, for four times as many views."
-    )
 
 
 class Views(keras.layers.Layer):
-    """A backbone's vectors of several views of an image, joined. Training uses the first."""
+    """A backbone's vectors of an image upright and upside down, joined. Training uses the first."""
 
     def __init__(self, backbone: keras.Layer, options: SieveOptions) -> None:
         super().__init__(name="views", dtype="float32")
@@ -40,9 +36,6 @@ class Views(keras.layers.Layer):
         views = [images]
         if self.options.half_turn and not training:
             views += [tf.reverse(images, [1, 2])]
-        if self.options.reflections and not training:
-            views += [tf.reverse(x, [2]) for x in views]
-            views += [tf.transpose(x, [0, 2, 1, 3]) for x in views]
         return tf.concat([self.backbone(x, training=training) for x in views], -1)
 
 
@@ -54,8 +47,6 @@ class Sieve(Cosine):
 
     def __init__(self, blueprint: Blueprint, options: SieveOptions) -> None:
         super().__init__(blueprint, options)
-        if options.reflections and len(set(blueprint.image_shape[:2])) > 1:
-            raise UserError("--reflections needs square images. Leave it out.")
         self.views = Views(self.backbone, options)
 
     @property

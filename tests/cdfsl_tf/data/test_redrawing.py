@@ -88,13 +88,6 @@ def test_sampling_is_bilinear_with_zeros_outside():
     np.testing.assert_allclose(distortions._sampled(images, places), expected, atol=1e-3)
 
 
-def test_turn_gives_corruptions_every_orientation_and_leaves_the_drawings_theirs(redraw):
-    plain, turned = (redraw(x, ["identity"])(np.arange(50)) for x in ([], ["corrupt", "turn"]))
-    np.testing.assert_array_equal(plain.query, turned.query)
-    edges = redraw(["corrupt", "turn"], ["stripe"])(np.arange(50)).query[:, :, [0, 14], [14, 0]]
-    assert np.unique(edges.reshape(-1, 2), axis=0).tolist() == [[0, 255], [255, 0]]
-
-
 @pytest.mark.parametrize("trained, turns", [(["0"], False), (["0", "5"], True)])
 def test_nothing_imitates_a_held_out_angle(redraw, trained, turns):
     images, config = redraw([]).images, Config(redraw=("rotate",))

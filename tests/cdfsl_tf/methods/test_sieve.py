@@ -77,11 +77,3 @@ def test_a_finished_run_is_scored_again_transductively_with_the_same_weights(con
     assert uneven["unbalanced"] and uneven["tasks_digest"] != first["tasks_digest"]
     with pytest.raises(cdfsl_tf.UserError, match="--transductive is for"):
         cdfsl_tf.train(configure(transductive=True), tmp_path / "other")
-
-
-def test_with_all_eight_views_turning_both_images_changes_no_cosine(build):
-    model = build(method="sieve", backbone="conv4", options={"reflections": True})
-    images = scribbles(4)
-    plain, turned = (np.array(model.embed(x)) for x in (images, np.rot90(images, 1, (1, 2))))
-    assert plain.shape == (4, 8 * 64) and not np.allclose(plain, turned)
-    np.testing.assert_allclose(plain @ plain.T, turned @ turned.T, rtol=1e-4)
