@@ -77,3 +77,12 @@ def test_a_finished_run_is_scored_again_transductively_with_the_same_weights(con
     assert uneven["unbalanced"] and uneven["tasks_digest"] != first["tasks_digest"]
     with pytest.raises(cdfsl_tf.UserError, match="--transductive is for"):
         cdfsl_tf.train(configure(transductive=True), tmp_path / "other")
+
+
+@pytest.mark.parametrize("half_turn", [True, False])
+def test_with_the_half_turn_turning_both_images_changes_no_cosine(build, half_turn):
+    model = build(method="sieve", backbone="conv4", options={"half_turn": half_turn})
+    images = scribbles(4)
+    plain, turned = (np.array(model.embed(x)) for x in (images, np.rot90(images, 2, (1, 2))))
+    assert plain.shape == (4, 128 if half_turn else 64) and not np.allclose(plain, turned)
+    assert np.allclose(plain @ plain.T, turned @ turned.T, rtol=1e-4) == half_turn
