@@ -1,5 +1,5 @@
 # Every target sets up what it needs. Pass further flags as FLAGS="--data_dir=...".
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # Most of a test is spent tracing graphs, on one core.
 PARALLEL ?= --numprocesses=2 --dist=worksteal
@@ -8,13 +8,13 @@ PARALLEL ?= --numprocesses=2 --dist=worksteal
 
 install: .venv/installed
 
-.venv/installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: setup.cfg constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[pretrained,test]"
 	touch $@
 
-.venv-peers/installed: tests/peers/requirements.txt
-	$(PYTHON) -m venv .venv-peers
+.venv-peers/installed: tests/peers/requirements.txt .python-version
+	$(PYTHON) -m venv --clear .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
 	touch $@
 
