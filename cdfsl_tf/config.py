@@ -204,7 +204,7 @@ class Config(Settings):
         if self.oracle == "embedder" and not (self.embedder or self.embedder_dir):
             raise UserError("--oracle=embedder needs an --embedder. Without one, use --oracle=all.")
 
-    def for_training(self) -> "Config":
+    def for_training(self) -> Config:
         """The config whose `shapes` are those of the training tasks."""
         return dataclasses.replace(self, shapes=self.train_shapes or self.shapes, train_shapes=None)
 

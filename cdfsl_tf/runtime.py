@@ -8,13 +8,9 @@ import subprocess
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
 import tensorflow as tf
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def cores() -> int:
@@ -39,7 +35,7 @@ def share_cores(jobs: int) -> None:
     tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
-def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Calls `function` on each item, a thread to a core. TensorFlow calls release the GIL."""
     with ThreadPoolExecutor(cores()) as pool:
         return list(pool.map(function, items))

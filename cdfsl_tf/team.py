@@ -6,14 +6,12 @@ import json
 import os
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfds_builders.errors import UserError
-
-T = TypeVar("T")
 
 # Far above the keys that the strategy gives its own collective operations.
 _FIRST_KEY = 2**30
@@ -33,7 +31,7 @@ class Team:
     def is_chief(self) -> bool:
         return self.index == 0
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Each worker's value, once all have given one."""
         if self.size == 1:
             return [value]
@@ -45,7 +43,7 @@ class Team:
         places[ends[self.index] - len(words) : ends[self.index]] = words
         return [pickle.loads(part.tobytes()) for part in np.split(self._sum(places), ends[:-1])]
 
-    def by_chief(self, function: Callable[..., T], *arguments: Any) -> T:
+    def by_chief[T](self, function: Callable[..., T], *arguments: Any) -> T:
         """A call that the chief alone makes. Every worker gets its result, or its refusal."""
         result: Any = None
         try:
@@ -96,7 +94,7 @@ def _join_workers() -> Team:
         cluster, task = settings["cluster"], settings["task"]
         workers = [(x, i) for x in ("chief", "worker") for i in range(len(cluster.get(x, ())))]
         index = workers.index((task["type"], int(task["index"])))
-    except (KeyError, ValueError, TypeError, AttributeError):
+    except KeyError, ValueError, TypeError, AttributeError:
         raise UserError(
             "Training on several workers needs TF_CONFIG to list them and name this one, as in "
             '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'

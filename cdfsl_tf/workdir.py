@@ -47,7 +47,7 @@ class Record:
     classes: int
     domains: int
     schedule_steps: int
-    embedder: "Record | None" = None
+    embedder: Record | None = None
     dimensions: tuple[str, ...] = ()
     class_names: tuple[str, ...] = ()
     grid: tuple[int, ...] = ()

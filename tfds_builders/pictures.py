@@ -53,7 +53,7 @@ def _holds_an_image(path: str) -> bool:
         _open(path).close()
     except Image.DecompressionBombError:
         return True
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return True
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from cdfsl_tf.team import make_team
 from cdfsl_tf.training.trainer import Objective, Trainer
 
 DRAWINGS = 20
-T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Workload:
         config = dataclasses.replace(self.config, embedder_dir=self.config.embedder)
         runtime.share_cores(planning.side_by_side(config))
 
-    def changed(self, **changes: Any) -> "Workload":
+    def changed(self, **changes: Any) -> Workload:
         return dataclasses.replace(self, config=dataclasses.replace(self.config, **changes))
 
 
@@ -163,7 +162,7 @@ def time_training(name: str, precision: str, seconds: float) -> float:
     return TrainingTimer(WORKLOADS[name], precision)(seconds)
 
 
-def in_new_process(function: Callable[..., T], *arguments: Any) -> T:
+def in_new_process[T](function: Callable[..., T], *arguments: Any) -> T:
     """A call in a process of its own, in which TensorFlow's threads are still to be chosen."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

@@ -44,7 +44,7 @@ def _read_index(pixels: Path, index: Path) -> dict[str, np.ndarray] | None:
             while block := file.read(_BLOCK_BYTES):
                 checksum = zlib.crc32(block, checksum)
         return columns if checksum == columns.pop("checksum") else None
-    except (FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+    except FileNotFoundError, EOFError, KeyError, ValueError, zipfile.BadZipFile:
         return None
 
 

@@ -73,7 +73,7 @@ class ImageSet:
         return self.cells.rows[wanted[self.domains[self.cells.rows]]]
 
     @functools.cached_property
-    def cells(self) -> "Cells":
+    def cells(self) -> Cells:
         shape = (len(self.info.domain_names), len(self.info.class_names))
         cell = np.ravel_multi_index((self.domains, self.labels), shape)
         # Sorting by source makes tasks independent of the order in which examples were stored.

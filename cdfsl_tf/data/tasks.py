@@ -33,7 +33,7 @@ class Tasks(NamedTuple):
     query_labels: Any
     domain: Any
 
-    def gather(self, inputs: np.ndarray) -> "Tasks":
+    def gather(self, inputs: np.ndarray) -> Tasks:
         """Replaces row numbers by those rows of `inputs`."""
         return self._replace(support=inputs.take(self.support, 0), query=inputs.take(self.query, 0))
 
@@ -89,7 +89,7 @@ class TaskSampler:
         embeddings = self.images.embeddings
         return self.rows(indices).gather(self.images.pixels if embeddings is None else embeddings)
 
-    def with_queries(self, queries: int) -> "TaskSampler":
+    def with_queries(self, queries: int) -> TaskSampler:
         """The same sampler for another number of queries a class."""
         other = copy.copy(self)
         other.shape = dataclasses.replace(self.shape, queries=queries)

@@ -4,7 +4,7 @@ import dataclasses
 from typing import NamedTuple
 
 import tensorflow as tf
-import tensorflow_probability as tfp
+from tensorflow_probability.python.distributions import Normal
 
 from cdfsl_tf.data.tasks import Examples
 from cdfsl_tf.learner import Blueprint, Loss, cross_entropy
@@ -13,8 +13,6 @@ from cdfsl_tf.networks.backbones import dense
 from cdfsl_tf.networks.variational import LATENT_SIZE, Decoder, DenseBlock, Gaussian
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings, setting
-
-Normal = tfp.distributions.Normal
 
 # Filters of the two transposed convolutions, and grey levels; one level means a Bernoulli pixel.
 _DECODERS = {"slim": ((64, 16), 1), "published": ((128, 256), 256)}

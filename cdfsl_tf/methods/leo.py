@@ -3,11 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import keras
 import tensorflow as tf
-import tensorflow_probability as tfp
+from tensorflow_probability.python.distributions import Normal
 
 from cdfsl_tf.data.tasks import Tasks
 from cdfsl_tf.learner import Blueprint, Loss, cross_entropy
@@ -16,8 +15,6 @@ from cdfsl_tf.methods.embedding import EmbeddingMethod
 from cdfsl_tf.networks.block import glorot
 from cdfsl_tf.noise import TaskNoise
 from cdfsl_tf.settings import Settings, setting
-
-Normal: TypeAlias = tfp.distributions.Normal
 
 # A departure from the paper. The latent loop can raise a deviation, which lengthens its next
 # step; unbounded, that overflows at the learning rates that a short run needs.

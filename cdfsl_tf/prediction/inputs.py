@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -20,7 +20,6 @@ from tfds_builders.pictures import Picture
 # A folder, one picture, several, or an array with a first axis of images.
 Pictures = Picture | Sequence[Picture]
 OnError = Callable[[UserError], None] | None
-T = TypeVar("T")
 
 _PIXELS_PER_BATCH = 2**18
 _PIXELS_PER_FRAMING = 2**19
@@ -48,7 +47,7 @@ def class_folders(folder: str | os.PathLike[str]) -> tuple[list[str], list[str]]
     return paths, [place[0] for place in places]
 
 
-def in_batches(
+def in_batches[T](
     served: Served,
     items: Sequence[Picture],
     function: Callable[[np.ndarray], T],

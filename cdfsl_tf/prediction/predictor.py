@@ -65,7 +65,7 @@ class Predictor:
 
     def adapt(
         self, support: Pictures, labels: Sequence[Any] | None = None, on_error: OnError = None
-    ) -> "Predictor":
+    ) -> Predictor:
         """Adapts to a support set, in place of any earlier one, and returns itself.
 
         Args:
@@ -118,7 +118,7 @@ class Predictor:
             sources.read_state(path)
         sources.write_state(path, self._served, self._state())
 
-    def load_state(self, path: str | os.PathLike[str]) -> "Predictor":
+    def load_state(self, path: str | os.PathLike[str]) -> Predictor:
         digest, adapted = sources.read_state(Path(path).expanduser())
         if digest != self._served.digest or set(adapted.state) != self._served.state_names:
             raise UserError(f"{path} was saved by another model. Use that one, or adapt again.")

@@ -46,9 +46,7 @@ class Served:
     adapted: Adapted | None = None
 
     @classmethod
-    def of(
-        cls, method: Method, class_names: Sequence[str] = (), light_ink: bool = False
-    ) -> "Served":
+    def of(cls, method: Method, class_names: Sequence[str] = (), light_ink: bool = False) -> Served:
         shape = method.blueprint.image_shape
         images = tf.TensorSpec([None, *shape], tf.uint8)
         support = {"support_images": images}
@@ -81,7 +79,7 @@ class Served:
         )
 
     @classmethod
-    def load(cls, folder: Path) -> "Served":
+    def load(cls, folder: Path) -> Served:
         """From a SavedModel that any version of cdfsl-tf exported."""
         try:
             loaded = tf.saved_model.load(str(folder))

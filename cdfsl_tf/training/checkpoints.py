@@ -72,7 +72,7 @@ def load(folder: Path) -> Checkpoint | None:
                     name, _, variable = key.partition("/")
                     sets[name][variable] = archive[key]
                 return Checkpoint(Progress(**json.loads(archive["progress"].item())), **sets)
-        except (EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        except EOFError, KeyError, ValueError, zipfile.BadZipFile:
             logging.warning("The checkpoint %s is damaged; trying the one before it.", path)
     if paths:
         raise UserError(f"Every checkpoint in {folder} is damaged. Delete it to train afresh.")

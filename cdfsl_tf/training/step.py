@@ -123,7 +123,8 @@ class Stepper:
         mean = replica.all_reduce("SUM", total) / self._groups
         finite = tf.math.is_finite(tf.reduce_sum(mean))
         parts = tf.split(tf.where(finite, mean, 0.0), sizes)
-        update = tf.nest.pack_sequence_as(layout, list(map(tf.reshape, parts, shapes)))
+        parts = [tf.reshape(part, shape) for part, shape in zip(parts, shapes, strict=True)]
+        update = tf.nest.pack_sequence_as(layout, parts)
 
         gradients = [model.clip_gradient(gradient) for gradient in update.gradients]
         if gradients:  # ProtoNet on a frozen embedder has nothing to learn.

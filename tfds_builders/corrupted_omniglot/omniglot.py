@@ -61,7 +61,7 @@ def read_archive(source: archives.Source) -> tuple[dict[str, np.ndarray], str]:
                 raise source.refusal(f"{name} is {image.width}x{image.height}, not 105x105")
             ink = np.asarray(image.convert("L")) < 128
         # Pillow reports some damaged PNG chunks as SyntaxError.
-        except (OSError, SyntaxError, Image.DecompressionBombError):
+        except OSError, SyntaxError, Image.DecompressionBombError:
             raise source.refusal(f"{name} is not a readable PNG image") from None
         digest.update(name.encode() + np.packbits(ink).tobytes())
         drawings[name] = characters.shrink(ink)

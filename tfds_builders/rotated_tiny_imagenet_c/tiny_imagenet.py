@@ -67,5 +67,5 @@ def decode(source: archives.Source, photo: Photo) -> np.ndarray:
         if image.size != (64, 64):
             raise source.refusal(f"one of its images is {image.width}x{image.height}, not 64x64")
         return np.asarray(image.convert("RGB"))
-    except (OSError, Image.DecompressionBombError):
+    except OSError, Image.DecompressionBombError:
         raise source.refusal("one of its images is not a readable JPEG file") from None

@@ -111,7 +111,7 @@ def test_ddml_trains_every_net_through_one_loss(build, toy, one_update, labelled
             }
             h.append(context_net(w, f"dimension{m}", [by_task[key] for key in sorted(by_task)]))
         half = "support" if labelled else "query"
-        own = list(map(read, unpack(tasks, half), unpack(tasks, f"{half}_labels")))
+        own = list(map(read, unpack(tasks, half), unpack(tasks, f"{half}_labels"), strict=True))
         h_task = context_net(w, "task_net", join(join(own, h[0]), h[1]))
         logits = predictor(w, tf.concat(join(unpack(tasks, "query"), h_task), 0))
         return cross_entropy(np.hstack(unpack(tasks, "query_labels")), logits)
