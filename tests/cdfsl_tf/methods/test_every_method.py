@@ -43,7 +43,7 @@ CASES = {name: {"method": name} for name in METHODS} | {
         "tasks_per_step": 2,
         "learning_rate": 1e-2,
     },
-    "ddml_labelled": {"method": "ddml", "options": {"labelled": True}},
+    "ddml_labelled": {"method": "ddml", "options": {"labelled": True}, "steps": 100},
     "maml_first_order_transductive": {
         "method": "maml",
         "options": {"inner_steps": 1, "first_order": True, "query_moments": True},
@@ -55,7 +55,7 @@ CASES = {name: {"method": name} for name in METHODS} | {
 @pytest.fixture(scope="module", params=CASES)
 def trained(request, configure, tmp_path_factory):
     config = configure(
-        steps=60, pretrain_steps=60, **{"learning_rate": 3e-3, **CASES[request.param]}
+        pretrain_steps=60, **{"steps": 60, "learning_rate": 3e-3, **CASES[request.param]}
     )
     folder = tmp_path_factory.mktemp(request.param)
     result = cdfsl_tf.train(config, folder)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from cdfsl_tf import runtime
 from cdfsl_tf.networks import convolution
 
 
@@ -40,6 +41,10 @@ def test_patches(sides, stride):
     check(route, (3, *sides, 4), (3, 3, 4, 6), stride, 1)
 
 
+@pytest.mark.skipif(
+    runtime.resolve_precision("auto") == "float32",
+    reason="this processor trains in float32; its emulated bfloat16 is less accurate",
+)
 @pytest.mark.parametrize(
     "side, channels, size, stride, padding, margin",
     [(12, 64, 5, 1, "VALID", 0), (8, 64, 5, 1, "SAME", 2), (4, 256, 3, 2, 1, 1)],
