@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from cdfsl_tf.learner import Blueprint
 from cdfsl_tf.methods.erm import Erm
+from cdfsl_tf.networks.convolution import conv2d
 
 # Slopes are measured over this many pixels each way, enough to smooth a slanted edge's steps.
 _REACH = 3
@@ -50,7 +51,7 @@ def slant(images: tf.Tensor) -> tf.Tensor:
     inside = tf.cast(tf.reduce_max(images, -1, True) > 0, tf.float32)
     box = tf.reduce_max(inside, 1, True) * tf.reduce_max(inside, 2, True)
     in_box = -tf.nn.max_pool2d(-box, 2 * _REACH + 1, 1, "VALID")
-    right, up = tf.unstack(in_box * tf.nn.conv2d(inside, _slope_kernel(), 1, "VALID"), axis=-1)
+    right, up = tf.unstack(in_box * conv2d(inside, _slope_kernel(), 1, "VALID"), axis=-1)
     length, angle = tf.sqrt(right**2 + up**2), 4 * tf.atan2(up, right)
     x, y, total = (tf.reduce_sum(length * z, [1, 2]) for z in (tf.cos(angle), tf.sin(angle), 1.0))
     least = tf.maximum(_AGREEMENT * total, _LEAST_EDGE * min(images.shape[1:3]))

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from cdfsl_tf.networks.block import Context, ConvBlock, glorot
 from cdfsl_tf.networks.chunks import in_chunks, is_fixed
+from cdfsl_tf.networks.convolution import conv2d
 
 
 class ContextNet(keras.layers.Layer):
@@ -32,6 +33,7 @@ class ContextNet(keras.layers.Layer):
         self.last = keras.layers.Conv2D(
             channels, 5, padding="same", kernel_initializer=glorot(rng), name="last"
         )
+        self.last.convolution_op = lambda x, kernel: conv2d(x, kernel, 1, "SAME")
 
     def call(
         self,

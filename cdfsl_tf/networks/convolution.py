@@ -26,7 +26,22 @@ def convolve(
         padding = "SAME"
     elif isinstance(padding, int):
         x, padding = tf.pad(x, [[0, 0], [padding] * 2, [padding] * 2, [0, 0]]), "VALID"
-    return tf.nn.conv2d(x, kernel, stride, padding)
+    return conv2d(x, kernel, stride, padding)
+
+
+def conv2d(
+    x: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str | list[list[int]]
+) -> tf.Tensor:
+    """`tf.nn.conv2d`, which gets a lone image twice.
+
+    On processors with no more than AVX2, oneDNN takes a hundred times as long for one as for two.
+    """
+    if x.shape[0] not in (None, 1):
+        return tf.nn.conv2d(x, kernel, stride, padding)
+    count = x.shape[0] or tf.shape(x)[0]
+    copies = 2 if x.shape[0] else 1 + tf.cast(tf.equal(count, 1), tf.int32)
+    x = tf.tile(x, [copies, 1, 1, 1])  # TensorFlow would merge a `tf.pad` away.
+    return tf.nn.conv2d(x, kernel, stride, padding)[:count]
 
 
 def margin(padding: str | int, size: int) -> int:

@@ -5,6 +5,7 @@ import tensorflow as tf
 
 from cdfsl_tf.networks import hub
 from cdfsl_tf.networks.chunks import in_chunks
+from cdfsl_tf.networks.convolution import conv2d
 
 REPOSITORY = "facebook/dinov2-small"
 IMAGE_SHAPE = (224, 224, 3)
@@ -16,6 +17,8 @@ class Dinov2(keras.layers.Layer):
     def __init__(self) -> None:
         super().__init__(name="dinov2")
         self.network = hub.backbone(REPOSITORY, image_shape=IMAGE_SHAPE)
+        first = self.network.get_layer("embeddings").patch_embeddings.projection
+        first.convolution_op = lambda x, kernel: conv2d(x, kernel, first.strides, "VALID")
         self.trainable = False
 
     def call(self, images: tf.Tensor) -> tf.Tensor:

@@ -5,6 +5,7 @@ import math
 import tensorflow as tf
 
 from cdfsl_tf.networks.block import Context, ConvBlock, Film, shifted
+from cdfsl_tf.networks.convolution import conv2d
 from cdfsl_tf.networks.pooling import max_pool
 
 _VALUES_PER_CHUNK = 2**19
@@ -57,7 +58,7 @@ class FirstBlock(ConvBlock):
         side, channels, margin = self.size + 1, x.shape[-1], self.margin
         size = side * side * channels
         picker = tf.reshape(tf.eye(size, size + 1, dtype=x.dtype), [side, side, channels, size + 1])
-        patches = tf.nn.conv2d(x, picker, 2, [[0, 0], [margin] * 2, [margin] * 2, [0, 0]])
+        patches = conv2d(x, picker, 2, [[0, 0], [margin] * 2, [margin] * 2, [0, 0]])
         one = tf.one_hot(size, size + 1, dtype=x.dtype)
         return tf.reshape(tf.nn.bias_add(patches, one), [-1, size + 1])
 

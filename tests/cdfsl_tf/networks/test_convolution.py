@@ -55,3 +55,18 @@ def test_chosen_routes_are_accurate_in_bfloat16(side, channels, size, stride, pa
 
     shapes = (32, side, side, channels), (size, size, channels, channels)
     check(route, *shapes, stride, margin, tf.bfloat16, 0.015)
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("known", [True, False])
+def test_no_convolution_gets_a_lone_image(count, known, monkeypatch):
+    def route(x, kernel):
+        return convolution.conv2d(x, kernel, 1, "SAME")
+
+    shape, kernel_shape = (count, 5, 5, 4), (3, 3, 4, 6)
+    specs = [tf.TensorSpec((count if known else None, *shape[1:])), tf.TensorSpec(kernel_shape)]
+    check(tf.function(route, input_signature=specs), shape, kernel_shape, 1, 1)
+
+    monkeypatch.setattr(tf.nn, "conv2d", lambda x, *_: tf.fill(tf.shape(x), tf.shape(x)[0]))
+    batches = tf.function(route, input_signature=specs)(tf.ones(shape), tf.ones(kernel_shape))
+    np.testing.assert_array_equal(batches, np.full(shape, max(count, 2)))
