@@ -184,6 +184,23 @@ def sieve_domains() -> str:
     return markdown(["Unseen domain", "Fold", "Inductive", "Transductive"], lines)
 
 
+def sieve_ablation() -> str:
+    rows = {
+        "Nothing": "",
+        "The background filter: `--nobackground`": ".no_background",
+        "The second look: `--nohalf_turn`": ".no_half_turn",
+        "Two domains at once: no `compose` in `--redraw`": ".no_compose",
+        "All corruptions: no `corrupt` or `compose`": ".no_corruptions",
+        "The distortions: `--redraw=mirror,corrupt,compose`": ".no_distortions",
+        "`stroke_net`: `--backbone=conv4`": ".conv4",
+    }
+    lines = []
+    for text, variant in rows.items():
+        x = result(f"best/omniglot_short{variant}")
+        lines.append([text, accuracy(x["seen"]), accuracy(x["unseen"])])
+    return markdown(["Left out", "Seen", "Unseen"], lines)
+
+
 def shift() -> str:
     """Each benchmark's recommended run beside its ERM, our DDML and the paper's."""
     published = {row.name: row.published for row in SUITES["ddml"].rows}
@@ -209,7 +226,8 @@ def shift_ablation() -> str:
         "Domain beliefs": "rotated_mnist.domain_only",
         "Both": "rotated_mnist",
         "Tiny ImageNet-C, neither": "rotated_tiny_imagenet_c_erm",
-        "Tiny ImageNet-C, class shares": "rotated_tiny_imagenet_c",
+        "Tiny ImageNet-C, class shares": "rotated_tiny_imagenet_c_erm.transductive",
+        "Tiny ImageNet-C, upright and class shares": "rotated_tiny_imagenet_c",
     }
     lines = []
     for text, name in rows.items():
@@ -254,6 +272,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "sieve": sieve,
     "sieve_headline": lambda: sieve(headline=True),
     "sieve_domains": sieve_domains,
+    "sieve_ablation": sieve_ablation,
     "shift": shift,
     "shift_runs": lambda: best(*(name + end for name in SHIFTS for end in ("_erm", ""))),
     "shift_ablation": shift_ablation,
