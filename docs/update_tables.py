@@ -275,6 +275,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "sieve_ablation": sieve_ablation,
     "shift": shift,
     "shift_runs": lambda: best(*(name + end for name in SHIFTS for end in ("_erm", ""))),
+    "shift_long": lambda: best("rotated_mnist.long"),
     "shift_ablation": shift_ablation,
     "domains": by_domain,
     "calibration": lambda: runs(
