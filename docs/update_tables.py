@@ -154,23 +154,35 @@ def folds(name: str, variant: str = "") -> list[dict[str, Any]]:
     return [result(f"best/{name}{f'.fold{i}' if i else ''}{variant}") for i in range(4)]
 
 
+SCORINGS = {
+    "Seen domains": ("seen", "", ""),
+    "Unseen domains": ("unseen", "", ""),
+    "Unseen, transductive": ("unseen", "_transductive", ""),
+    "Unseen, unbalanced queries": ("unseen", "", ".unbalanced"),
+    "Unseen, unbalanced, transductive": ("unseen", "_transductive", ".unbalanced"),
+    "Support and queries from two unseen domains": ("unseen", "", ".other_domain"),
+}
+
+
 def sieve(headline: bool = False) -> str:
-    rows = {
-        "Seen domains": ("seen", "omniglot", ""),
-        "Unseen domains": ("unseen", "omniglot", ""),
-        "Unseen, transductive": ("unseen", "omniglot_transductive", ""),
-        "Unseen, unbalanced queries": ("unseen", "omniglot", ".unbalanced"),
-        "Unseen, unbalanced, transductive": ("unseen", "omniglot_transductive", ".unbalanced"),
-        "Support and queries from two unseen domains": ("unseen", "omniglot", ".other_domain"),
-    }
     lines = []
-    for text, (part, name, variant) in list(rows.items())[: 3 if headline else None]:
-        scores = [x[part] for x in folds(name, variant)]
+    for text, (part, kind, variant) in list(SCORINGS.items())[: 3 if headline else None]:
+        scores = [x[part] for x in folds(f"omniglot{kind}", variant)]
         mean = statistics.mean(x["accuracy"] for x in scores)
         lines.append([text, *map(accuracy, scores), f"**{mean:.3f}**"])
     if not headline:
         lines.append(["Minutes", *map(tables.minutes, folds("omniglot")), ""])
     return markdown(["", *(f"Fold {i}" for i in range(4)), "Mean"], lines)
+
+
+def sieve_long() -> str:
+    lines = []
+    for text, (part, kind, variant) in SCORINGS.items():
+        rows = tuple(Row(f"omniglot_long{kind}{fold}{variant}") for fold in ("", ".fold1"))
+        found = results_of(Suite("best", rows, ()))
+        lines.append([text, *(accuracy(found.get(row.name, {}).get(part)) for row in rows)])
+    times = [tables.minutes(result(f"best/omniglot_long_transductive{x}")) for x in ("", ".fold1")]
+    return markdown(["", "Fold 0", "Fold 1"], [*lines, ["Minutes", *times]])
 
 
 def sieve_domains() -> str:
@@ -271,6 +283,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "ddml_claims": lambda: ddml(tables.claims_table),
     "sieve": sieve,
     "sieve_headline": lambda: sieve(headline=True),
+    "sieve_long": sieve_long,
     "sieve_domains": sieve_domains,
     "sieve_ablation": sieve_ablation,
     "shift": shift,
