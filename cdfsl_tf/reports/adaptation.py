@@ -21,7 +21,7 @@ from cdfsl_tf.methods.erm import Erm
 from cdfsl_tf.reports.probes import probe
 
 _POINTS = 600
-_TASKS_PER_VALUE, _MOST_TASKS = 20, 2000
+_TASKS_PER_VALUE, _MOST_TASKS = 100, 2000
 _COMPONENTS = 50
 _SUPPORT_SIZES, _QUERIES = (1, 2, 5, 10, 20, 50, 100), 3000
 
