@@ -3,7 +3,6 @@
 A table stands between `<!-- table: NAME -->` and `<!-- end -->`. Run `make docs`.
 """
 
-import dataclasses
 import json
 import re
 import statistics
@@ -19,6 +18,7 @@ from cdfsl_tf.suites.suite import Row, Suite
 
 THESIS = SUITES["thesis"]
 SHIFTS = ("rotated_mnist", "skewed_mnist", "affnist", "rotated_tiny_imagenet_c")
+ABLATIONS = ("ddml_dimensions", "ddml_control", "ddml_channels")
 DOCS = Path(__file__).parent
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
@@ -96,6 +96,12 @@ def probes() -> str:
     return markdown(["From", "DIVA: class", "domain", "Oracle DIVA: class", "domain"], lines)
 
 
+def map_probes() -> str:
+    found = readings_in("probes/dimensions5_data100")
+    lines = [[name, *(f"{x:.2f}" for x in scores.values())] for name, scores in found.items()]
+    return markdown(["From", *found["chance"]], lines)
+
+
 def diva_calibration() -> str:
     lines = []
     for name, angle, published in (("0", 0, 0.93), ("0.short", 0, 0.93), ("30", 30, 0.99)):
@@ -142,12 +148,13 @@ def serving() -> str:
     return markdown(["Milliseconds", *(f"`{method}`" for method in methods)], lines)
 
 
-def ddml(table: Callable[[Suite, Any], str]) -> str:
-    """The rows that have been run, or the claims among those."""
-    suite, found = SUITES["ddml"], results_of(SUITES["ddml"])
-    rows = tuple(row for row in suite.rows if row.name in found)
-    claims = tuple(x for x in suite.claims if {x.better, x.worse} <= found.keys())
-    return table(dataclasses.replace(suite, rows=rows, claims=claims), found)
+def ddml(table: Callable[[Suite, Any], str], *names: str) -> str:
+    """The rows of these suites that have been run, or the claims among those."""
+    suites = [SUITES[name] for name in names]
+    found = {name: x for suite in suites for name, x in results_of(suite).items()}
+    rows = dict.fromkeys(row for suite in suites for row in suite.rows if row.name in found)
+    claims = (x for suite in suites for x in suite.claims if {x.better, x.worse} <= found.keys())
+    return table(Suite("ddml", tuple(rows), tuple(claims), grid=True), found)
 
 
 def folds(name: str, variant: str = "") -> list[dict[str, Any]]:
@@ -279,8 +286,10 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "thesis": lambda: tables.suite_table(THESIS, results_of(THESIS)),
     "claims": lambda: tables.claims_table(THESIS, results_of(THESIS)),
-    "ddml": lambda: ddml(tables.suite_table),
-    "ddml_claims": lambda: ddml(tables.claims_table),
+    "ddml": lambda: ddml(tables.suite_table, "ddml"),
+    "ddml_claims": lambda: ddml(tables.claims_table, "ddml"),
+    "ddml_ablations": lambda: ddml(tables.suite_table, *ABLATIONS),
+    "ddml_ablation_claims": lambda: ddml(tables.claims_table, *ABLATIONS),
     "sieve": sieve,
     "sieve_headline": lambda: sieve(headline=True),
     "sieve_long": sieve_long,
@@ -305,6 +314,7 @@ TABLES: dict[str, Callable[[], str]] = {
         ("quickstart", "mixed_bfloat16", "–"), ("quickstart.float32", "float32", "–")
     ),
     "probes": probes,
+    "map_probes": map_probes,
     "diva_calibration": diva_calibration,
     "arm": arm,
     "libraries": libraries,
