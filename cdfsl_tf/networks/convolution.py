@@ -19,6 +19,15 @@ def convolve(
     if training and even and (images or 0) >= 32 and not tf.config.list_logical_devices("GPU"):
         if size >= 5 and stride == 1 and min(channels) >= 64 and side <= 64:
             return by_fourier(x, kernel, zeros)
+        # In bfloat16 products are cheap, and a 3×3 kernel saves too few to pay for the rounding.
+        if (
+            size == 3
+            and stride == 1
+            and min(channels) >= 96
+            and side <= 14
+            and x.dtype == "float32"
+        ):
+            return by_fourier(x, kernel, zeros)
         if size > 1 and min(channels) >= 256 and side <= 6:
             return by_patches(x, kernel, stride, zeros)
     # oneDNN has no gradient for explicit padding, and without it bfloat16 is 40 times slower.
