@@ -12,23 +12,18 @@ def convolve(
     x: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str | int, training: bool
 ) -> tf.Tensor:
     """`tf.nn.conv2d` of `[n, H, W, C]`. `padding` may also be the number of zeros on each side."""
-    (images, height, width, _), (size, _, *channels) = x.shape, kernel.shape
-    side, zeros = max(height, width), margin(padding, size)
+    zeros, size = margin(padding, kernel.shape[0]), kernel.shape[0]
+    side, channels = max(x.shape[1:3]), min(kernel.shape[2:])
     even = stride == 1 or padding != "SAME"
     # On a GPU, cuDNN chooses among such routes by itself.
-    if training and even and (images or 0) >= 32 and not tf.config.list_logical_devices("GPU"):
-        if size >= 5 and stride == 1 and min(channels) >= 64 and side <= 64:
-            return by_fourier(x, kernel, zeros)
+    if training and even and x.shape[0] and size > 1 and not tf.config.list_logical_devices("GPU"):
+        large = size >= 5 and channels >= 64 and side <= 64
         # In bfloat16 products are cheap, and a 3×3 kernel saves too few to pay for the rounding.
-        if (
-            size == 3
-            and stride == 1
-            and min(channels) >= 96
-            and side <= 14
-            and x.dtype == "float32"
-        ):
+        wide = channels >= 96 and side <= 14 and x.dtype == tf.float32
+        if (large or wide) and stride == 1 and x.shape[0] >= 32:
             return by_fourier(x, kernel, zeros)
-        if size > 1 and min(channels) >= 256 and side <= 6:
+        # With only AVX2, oneDNN is 20 to 100 times slower on a map smaller than the kernel.
+        if side < size or (channels >= 256 and side <= 6):
             return by_patches(x, kernel, stride, zeros)
     # oneDNN has no gradient for explicit padding, and without it bfloat16 is 40 times slower.
     if isinstance(padding, int) and stride == 1 and 2 * padding == size - 1:
@@ -76,10 +71,10 @@ def by_patches(x: tf.Tensor, kernel: tf.Tensor, stride: int, margin: int) -> tf.
 
 
 def by_fourier(x: tf.Tensor, kernel: tf.Tensor, margin: int) -> tf.Tensor:
-    """For large kernels between many channels, at stride 1.
+    """For kernels between many channels, at stride 1.
 
-    A 5×5 kernel spends 25 products on each pixel and pair of channels. After a discrete Fourier
-    transform of each axis it spends about 4.
+    A 5×5 kernel spends 25 products on each pixel and pair of channels, and a 3×3 one 9. After a
+    discrete Fourier transform of each axis either spends about 3.
     """
     (images, height, width, channels), (size, _, _, filters) = x.shape, kernel.shape
     into_rows, kernel_rows, out_of_rows = _transforms(height, size, margin)

@@ -24,7 +24,7 @@ def check(route, shape, kernel_shape, stride, margin, dtype=tf.float32, toleranc
 
 
 @pytest.mark.parametrize("sides", [(5, 5), (12, 9), (7, 18)])
-@pytest.mark.parametrize("size, margin", [(5, 0), (5, 2), (7, 3)])
+@pytest.mark.parametrize("size, margin", [(3, 1), (5, 0), (5, 2), (7, 3)])
 def test_fourier(sides, size, margin):
     def route(x, kernel):
         return convolution.by_fourier(x, kernel, margin)
@@ -39,6 +39,21 @@ def test_patches(sides, stride):
         return convolution.by_patches(x, kernel, stride, 1)
 
     check(route, (3, *sides, 4), (3, 3, 4, 6), stride, 1)
+
+
+@pytest.mark.parametrize(
+    "images, side, channels, size, stride",
+    [(32, 3, 96, 3, 1), (32, 1, 96, 3, 1), (5, 2, 8, 3, 1), (5, 2, 8, 3, 2), (1, 4, 8, 5, 1)],
+)
+def test_wide_layers_and_tiny_maps_train_by_products(
+    images, side, channels, size, stride, monkeypatch
+):
+    def route(x, kernel):
+        return convolution.convolve(x, kernel, stride, size // 2, training=True)
+
+    monkeypatch.setattr(convolution, "conv2d", None)
+    shapes = (images, side, side, channels), (size, size, channels, channels)
+    check(route, *shapes, stride, size // 2)
 
 
 @pytest.mark.skipif(
