@@ -21,6 +21,7 @@ from cdfsl_tf.team import ALONE, Team
 from tfds_builders.errors import UserError
 
 _TASK_VALUES_PER_BATCH = 2**19
+_MOST_MAP_VALUES = 2**28  # 1 GiB.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Embedder:
         self._graph = tf.function(
             lambda images: network(images, training=False), autograph=False
         ).get_concrete_function(tf.TensorSpec([None, *image_shape], tf.uint8))
+        self.shape: tf.TensorShape = self._graph.output_shapes[1:]
 
     def __call__(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The embeddings of `images[rows]`."""
@@ -162,6 +164,9 @@ class Evaluator:
         for tasks in cells.values():
             used[tasks.support] = used[tasks.query] = True
         rows, places = np.flatnonzero(used), np.empty(len(used), int)
+        shape = self._embedder.shape
+        if shape.rank > 1 and len(rows) * shape.num_elements() > _MOST_MAP_VALUES:
+            return images.pixels, cells
         places[rows] = np.arange(len(rows))
         return self._embedder(images.pixels, rows), {k: x.gather(places) for k, x in cells.items()}
 
@@ -181,7 +186,7 @@ class Evaluator:
             return Tasks._make(field[span] for field in tasks).gather(inputs)
 
         sizes = tasks.support.shape[1], tasks.query.shape[1]
-        if (key := (*sizes, inputs.ndim)) not in self._graphs:
+        if (key := (*sizes, *inputs.shape[1:])) not in self._graphs:
             signature = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in batch(slice(1))]
             function = tf.function(self._correct, autograph=False)
             self._graphs[key] = function.get_concrete_function(Tasks._make(signature))

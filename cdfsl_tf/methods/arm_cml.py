@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import tensorflow as tf
 
 from cdfsl_tf.data.rounds import joined, membership
@@ -21,10 +22,13 @@ class Contextual(Erm):
     """A predictor that reads each image ⊕ a map made from the support set. The map is the state."""
 
     adapts_unlabelled = True
-    embedder = None
 
     def __init__(self, blueprint: Blueprint, options: Any) -> None:
         super().__init__(blueprint, options, context_channels=options.context_channels)
+
+    @property
+    def embedder(self) -> keras.layers.Layer | None:
+        return None
 
     def representations(self, support: Support) -> dict[str, tf.Tensor]:
         """The maps `[1, H, W, channels]` that it makes of a support set, the last `context`."""
@@ -49,6 +53,17 @@ class ArmCmlOptions(Settings):
     context_channels: int = setting(12, "Channels of the context map.", low=1, high=256)
 
 
+class WithOwnMap(keras.layers.Layer):
+    """An image's pixels ⊕ its own map, which serves in every set that holds the image."""
+
+    def __init__(self, net: ContextNet) -> None:
+        super().__init__(name="with_own_map", dtype="float32")
+        self.net = net
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        return tf.concat([tf.cast(images, tf.float32), self.net.each(images)], -1)
+
+
 class ArmCml(Contextual):
     """The map is the mean of one network's outputs over the unlabelled support set."""
 
@@ -58,9 +73,26 @@ class ArmCml(Contextual):
         super().__init__(blueprint, options)
         self.context_net = ContextNet(2, options.context_channels, blueprint.rng, "context_net")
         self.adapt(Support(blueprint.blank_image()))
+        self.with_own_map = WithOwnMap(self.context_net)
+
+    @property
+    def embedder(self) -> keras.layers.Layer:
+        return self.with_own_map
 
     def representations(self, support: Support) -> dict[str, tf.Tensor]:
         return {"context": self.context_net(support.images)}
+
+    def task_logits(self, tasks: Tasks, classes: int) -> tf.Tensor:
+        if tasks.query.dtype == tf.uint8:
+            return super().task_logits(tasks, classes)
+        colours = self.blueprint.image_shape[-1]
+        maps = tf.reduce_mean(tasks.support[..., colours:], 1, keepdims=True)
+        return tf.map_fn(
+            lambda task: self.classify({"context": task[0]}, task[1]),
+            (maps, tf.cast(tasks.query[..., :colours], tf.uint8)),
+            fn_output_signature=tf.float32,
+            parallel_iterations=1,
+        )
 
     def training_loss(self, batch: Any, noise: TaskNoise, progress: tf.Tensor) -> Loss:
         sets = [tasks.query for tasks in batch]

@@ -46,7 +46,7 @@ class Method(Learner):
     def embedder(self) -> keras.layers.Layer | None:
         """The first part of the method, if that treats each image alone and ignores the task.
 
-        The method then accepts its output in place of images, so each is embedded only once.
+        `task_logits` then accepts its output in place of images, so each is embedded only once.
         """
         return self.blueprint.frozen
 

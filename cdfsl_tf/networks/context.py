@@ -57,9 +57,7 @@ class ContextNet(keras.layers.Layer):
             x = tf.cast(images[part], tf.float32) / 255
             if vectors is not None:
                 x = tf.concat([x, vectors[part][:, None, None] + tf.zeros_like(x[..., :1])], -1)
-            x = self.blocks[0](x, training=training, context=context)
-            for block in self.blocks[1:]:
-                x = block(x, training=training)
+            x = self._hidden(x, context, training)
             sets = tf.ones([tf.shape(x)[0], 1]) if members is None else members
             flat = tf.reshape(x, [-1, x.shape[1:].num_elements()])
             total = tf.matmul(tf.cast(sets, x.dtype), flat, transpose_a=True)
@@ -71,3 +69,15 @@ class ContextNet(keras.layers.Layer):
             parts = sums(slice(None)) if is_fixed(images) else in_chunks(sums, images)
             means = tf.reduce_sum(parts, 0, True) / tf.cast(tf.shape(images)[0], tf.float32)
         return tf.cast(self.last(means), tf.float32)
+
+    def each(self, images: tf.Tensor) -> tf.Tensor:
+        """The map of each image by itself, at inference. A set's map is the mean of these."""
+        return tf.cast(self.last(self._hidden(tf.cast(images, tf.float32) / 255)), tf.float32)
+
+    def _hidden(
+        self, x: tf.Tensor, context: Context | None = None, training: bool = False
+    ) -> tf.Tensor:
+        x = self.blocks[0](x, training=training, context=context)
+        for block in self.blocks[1:]:
+            x = block(x, training=training)
+        return x

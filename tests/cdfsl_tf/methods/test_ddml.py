@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from cdfsl_tf import evaluation
+from cdfsl_tf.data import exams
 from cdfsl_tf.data.tasks import TaskSampler, TaskShape
 from cdfsl_tf.methods.base import Support
 
@@ -89,6 +91,26 @@ def test_arm_cml(build, toy, one_update):
         return cross_entropy(np.hstack(unpack(tasks, "query_labels")), logits)
 
     check(one_update(model, tasks), reference)
+
+
+def test_arm_cml_scores_alike_from_stored_maps_and_keeps_only_so_many(build, toy, monkeypatch):
+    model, images = build(method="arm_cml", **GRID), toy.split("test")
+    sampler = TaskSampler(images, TaskShape(3, 2, 2), ["plain"], 0, True)
+    rows, classes = sampler.rows(np.arange(3)), model.blueprint.classes
+    stored = evaluation.Embedder(model.embedder, model.blueprint.image_shape)(
+        images.pixels, np.arange(len(images.pixels))
+    )
+    from_maps, from_pixels = (
+        model.task_logits(tf.nest.map_structure(tf.constant, rows.gather(x)), classes)
+        for x in (stored, images.pixels)
+    )
+    np.testing.assert_allclose(from_maps, from_pixels, rtol=1e-4, atol=1e-6)
+
+    exam = exams.random_tasks(sampler, 3)
+    expected = evaluation.Evaluator(model, exam)().correct
+    monkeypatch.setattr(evaluation, "_MOST_MAP_VALUES", stored[0].size)
+    monkeypatch.setattr(evaluation.Embedder, "__call__", None)
+    np.testing.assert_equal(evaluation.Evaluator(model, exam)().correct, expected)
 
 
 @pytest.mark.parametrize("labelled", [False, True])
