@@ -80,19 +80,15 @@ class ArmCml(Contextual):
         return self.with_own_map
 
     def representations(self, support: Support) -> dict[str, tf.Tensor]:
-        return {"context": self.context_net(support.images)}
+        if support.images.dtype == tf.uint8:
+            return {"context": self.context_net(support.images)}
+        own_maps = support.images[..., self.blueprint.image_shape[-1] :]
+        return {"context": tf.reduce_mean(own_maps, 0, keepdims=True)}
 
-    def task_logits(self, tasks: Tasks, classes: int) -> tf.Tensor:
-        if tasks.query.dtype == tf.uint8:
-            return super().task_logits(tasks, classes)
-        colours = self.blueprint.image_shape[-1]
-        maps = tf.reduce_mean(tasks.support[..., colours:], 1, keepdims=True)
-        return tf.map_fn(
-            lambda task: self.classify({"context": task[0]}, task[1]),
-            (maps, tf.cast(tasks.query[..., :colours], tf.uint8)),
-            fn_output_signature=tf.float32,
-            parallel_iterations=1,
-        )
+    def features(self, state: State, images: tf.Tensor) -> tf.Tensor:
+        if images.dtype != tf.uint8:
+            images = tf.cast(images[..., : self.blueprint.image_shape[-1]], tf.uint8)
+        return super().features(state, images)
 
     def training_loss(self, batch: Any, noise: TaskNoise, progress: tf.Tensor) -> Loss:
         sets = [tasks.query for tasks in batch]

@@ -54,10 +54,9 @@ class ContextNet(keras.layers.Layer):
         context = None if maps is None else Context(maps, members)
 
         def sums(part: slice) -> tf.Tensor:
-            x = tf.cast(images[part], tf.float32) / 255
-            if vectors is not None:
-                x = tf.concat([x, vectors[part][:, None, None] + tf.zeros_like(x[..., :1])], -1)
-            x = self._hidden(x, context, training)
+            x = self._hidden(
+                images[part], None if vectors is None else vectors[part], context, training
+            )
             sets = tf.ones([tf.shape(x)[0], 1]) if members is None else members
             flat = tf.reshape(x, [-1, x.shape[1:].num_elements()])
             total = tf.matmul(tf.cast(sets, x.dtype), flat, transpose_a=True)
@@ -72,11 +71,18 @@ class ContextNet(keras.layers.Layer):
 
     def each(self, images: tf.Tensor) -> tf.Tensor:
         """The map of each image by itself, at inference. A set's map is the mean of these."""
-        return tf.cast(self.last(self._hidden(tf.cast(images, tf.float32) / 255)), tf.float32)
+        return tf.cast(self.last(self._hidden(images)), tf.float32)
 
     def _hidden(
-        self, x: tf.Tensor, context: Context | None = None, training: bool = False
+        self,
+        images: tf.Tensor,
+        vectors: tf.Tensor | None = None,
+        context: Context | None = None,
+        training: bool = False,
     ) -> tf.Tensor:
+        x = tf.cast(images, tf.float32) / 255
+        if vectors is not None:
+            x = tf.concat([x, vectors[:, None, None] + tf.zeros_like(x[..., :1])], -1)
         x = self.blocks[0](x, training=training, context=context)
         for block in self.blocks[1:]:
             x = block(x, training=training)

@@ -18,7 +18,7 @@ def convolve(
     # On a GPU, cuDNN chooses among such routes by itself.
     if training and even and x.shape[0] and size > 1 and not tf.config.list_logical_devices("GPU"):
         large = size >= 5 and channels >= 64 and side <= 64
-        # In bfloat16 products are cheap, and a 3×3 kernel saves too few to pay for the rounding.
+        # A 3×3 kernel saves few products. That pays in float32, and is untimed in bfloat16.
         wide = channels >= 96 and side <= 14 and x.dtype == tf.float32
         if (large or wide) and stride == 1 and x.shape[0] >= 32:
             return by_fourier(x, kernel, zeros)
