@@ -60,10 +60,14 @@ class Embedder:
 
     def __call__(self, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The embeddings of `images[rows]`."""
-        batches = np.split(rows, range(self._batch, len(rows), self._batch))
-        return np.concatenate(
-            runtime.parallel_map(lambda batch: self._graph(images.take(batch, 0)).numpy(), batches)
-        )
+        embeddings = np.empty((len(rows), *self.shape), self._graph.output_dtypes.as_numpy_dtype)
+
+        def fill(start: int) -> None:
+            batch = slice(start, start + self._batch)
+            embeddings[batch] = self._graph(images.take(rows[batch], 0)).numpy()
+
+        runtime.parallel_map(fill, range(0, len(rows), self._batch))
+        return embeddings
 
 
 class Evaluator:
