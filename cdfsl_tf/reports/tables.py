@@ -71,5 +71,7 @@ def claims_table(suite: Suite, results: Mapping[str, Result]) -> str:
             spread = comparison.seed_spread(better, worse, measure=claim.measure)
             verdict = comparison.verdict(gap, spread) if gap else "unpaired"
         rows = f"`{claim.better}` − `{claim.worse}`"
-        lines.append([claim.text, rows, _MEASURES[claim.measure], accuracy(gap), verdict])
+        # A training curve keeps no interval.
+        size = f"{gap['accuracy']:.3f}" if gap and claim.measure == "learning" else accuracy(gap)
+        lines.append([claim.text, rows, _MEASURES[claim.measure], size, verdict])
     return markdown(["Claim", "Rows", "Measure", "Gap", "Verdict"], lines)

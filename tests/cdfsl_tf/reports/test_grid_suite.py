@@ -52,6 +52,13 @@ def test_rows_are_marked_and_a_second_call_repeats_no_work(folder, configs, monk
     assert "shape 4x2 " in metrics.format_table(results["ddml"])
 
 
+def test_a_gap_between_training_curves_has_no_interval():
+    suite = Suite("toy", (), (Claim("Faster", "a", "b", "learning"),), True)
+    curves = {"a": (0.5, 0.9), "b": (0.3, 0.9)}
+    results = {k: {"curve": [{"validation": x} for x in curve]} for k, curve in curves.items()}
+    assert tables.claims_table(suite, results).endswith("| mean validation | 0.100 | held |")
+
+
 def test_rescoring_on_one_shape_leaves_the_grid(folder):
     result = cdfsl_tf.evaluate(folder / "ddml", way=3)
     assert (result["way"], result["grid"], list(result["domains"])[0]) == (3, None, "plain")
