@@ -44,8 +44,8 @@ def momentum(folder):
 
 @pytest.mark.parametrize(
     "methods",
-    [["film"], pytest.param([x for x in METHODS if x != "film"], marks=pytest.mark.full)],
-    ids=["two stages", "the rest"],
+    [["protonet"], pytest.param([x for x in METHODS if x != "protonet"], marks=pytest.mark.full)],
+    ids=["protonet", "the rest"],
 )
 def test_two_workers_on_an_unbuilt_dataset_equal_one(methods, own_run, start_workers, tmp_path):
     # With rates of zero, both steps' gradients are at the initial weights.

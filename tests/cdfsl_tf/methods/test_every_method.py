@@ -50,9 +50,11 @@ CASES = {name: {"method": name} for name in METHODS} | {
     },
     "leo_on_diva": {"method": "leo", "embedder": "diva", "latents": ("z_d", "z_y"), "options": LEO},
 }
+# The further variants run with the long tests.
+NAMES = [x if x in METHODS else pytest.param(x, marks=pytest.mark.full) for x in CASES]
 
 
-@pytest.fixture(scope="module", params=CASES)
+@pytest.fixture(scope="module", params=NAMES)
 def trained(request, configure, tmp_path_factory):
     config = configure(
         pretrain_steps=60, **{"steps": 60, "learning_rate": 3e-3, **CASES[request.param]}
@@ -165,7 +167,7 @@ def test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_pa
         np.testing.assert_allclose(steps[1].weights[path], value, rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", NAMES)
 def test_bfloat16_gives_nearly_the_loss_of_float32(case, configure, toy):
     record, losses = planning.plan(configure(**CASES[case]), toy.info), []
     for precision in ("float32", "mixed_bfloat16"):
