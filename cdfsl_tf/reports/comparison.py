@@ -8,6 +8,8 @@ from typing import Any
 from cdfsl_tf import metrics
 
 UNMEASURED_SEED_SPREAD = 0.03
+# Early validations are erratic: this is the range among DDML's seeds on rotated MNIST.
+_UNMEASURED_CURVE_SPREAD = 0.05
 
 Result = Mapping[str, Any]
 
@@ -42,7 +44,8 @@ def difference(
 def seed_spread(*rows: Sequence[Result], measure: str = "unseen") -> float:
     """The widest range of the measure among the seeds of any of these rows."""
     scores = [[_score(result, measure)["accuracy"] for result in seeds] for seeds in rows]
-    return max(max(x) - min(x) if len(x) > 1 else UNMEASURED_SEED_SPREAD for x in scores)
+    unmeasured = _UNMEASURED_CURVE_SPREAD if measure == "learning" else UNMEASURED_SEED_SPREAD
+    return max(max(x) - min(x) if len(x) > 1 else unmeasured for x in scores)
 
 
 def _score(result: Result, measure: str) -> Mapping[str, float]:

@@ -52,11 +52,12 @@ def test_rows_are_marked_and_a_second_call_repeats_no_work(folder, configs, monk
     assert "shape 4x2 " in metrics.format_table(results["ddml"])
 
 
-def test_a_gap_between_training_curves_has_no_interval():
+@pytest.mark.parametrize(("start", "cells"), [(0.5, "0.100 | held"), (0.38, "0.040 | unresolved")])
+def test_a_gap_between_training_curves_has_no_interval_and_a_wider_margin(start, cells):
     suite = Suite("toy", (), (Claim("Faster", "a", "b", "learning"),), True)
-    curves = {"a": (0.5, 0.9), "b": (0.3, 0.9)}
+    curves = {"a": (start, 0.9), "b": (0.3, 0.9)}
     results = {k: {"curve": [{"validation": x} for x in curve]} for k, curve in curves.items()}
-    assert tables.claims_table(suite, results).endswith("| mean validation | 0.100 | held |")
+    assert tables.claims_table(suite, results).endswith(f"| mean validation | {cells} |")
 
 
 def test_rescoring_on_one_shape_leaves_the_grid(folder):
