@@ -17,10 +17,12 @@ def accuracy(entry: Mapping[str, float] | None) -> str:
 
 
 def minutes(result: Result) -> str:
-    """The training time of each stage, marked if the run had a single core."""
+    """The training time of each stage, marked if the run had a single core or no bfloat16."""
     stages = [result["embedder"], result] if result["embedder"] else [result]
     times = " + ".join(f"{stage['train_seconds'] / 60:.1f}" for stage in stages)
-    return f"{times} (1 core)" if ", 1 cores," in result["hardware"] else times
+    marks = ["1 core"] if ", 1 cores," in result["hardware"] else []
+    marks += ["float32"] if result["precision"] == "float32" else []
+    return f"{times} ({', '.join(marks)})" if marks else times
 
 
 _DOMAIN_COLUMNS: dict[str, Callable[[Result], str]] = {

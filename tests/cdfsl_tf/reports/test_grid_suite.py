@@ -60,6 +60,20 @@ def test_a_gap_between_training_curves_has_no_interval_and_a_wider_margin(start,
     assert tables.claims_table(suite, results).endswith(f"| mean validation | {cells} |")
 
 
+@pytest.mark.parametrize(
+    ("cores", "precision", "text"),
+    [
+        (2, "mixed_bfloat16", "1.5"),
+        (1, "mixed_bfloat16", "1.5 (1 core)"),
+        (11, "float32", "1.5 (float32)"),
+        (1, "float32", "1.5 (1 core, float32)"),
+    ],
+)
+def test_minutes_are_marked_with_what_slowed_the_run(cores, precision, text):
+    result = {"embedder": None, "train_seconds": 90, "precision": precision}
+    assert tables.minutes(result | {"hardware": f"EPYC, {cores} cores, 24 GiB"}) == text
+
+
 def test_rescoring_on_one_shape_leaves_the_grid(folder):
     result = cdfsl_tf.evaluate(folder / "ddml", way=3)
     assert (result["way"], result["grid"], list(result["domains"])[0]) == (3, None, "plain")
