@@ -149,11 +149,11 @@ def serving() -> str:
 
 
 def ddml(table: Callable[[Suite, Any], str], *names: str) -> str:
-    """The rows of these suites that have been run, or the claims among those."""
+    """One table of these suites' rows, or of their claims."""
     suites = [SUITES[name] for name in names]
     found = {name: x for suite in suites for name, x in results_of(suite).items()}
-    rows = dict.fromkeys(row for suite in suites for row in suite.rows if row.name in found)
-    claims = (x for suite in suites for x in suite.claims if {x.better, x.worse} <= found.keys())
+    rows = dict.fromkeys(row for suite in suites for row in suite.rows)
+    claims = (x for suite in suites for x in suite.claims)
     return table(Suite("ddml", tuple(rows), tuple(claims), grid=True), found)
 
 
