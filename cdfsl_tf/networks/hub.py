@@ -28,10 +28,11 @@ def backbone(repository: str, **changes: Any) -> keras.Model:
     """keras-hub's model with a repository's weights, which it downloads once and keeps."""
     check_installed()
     import keras_hub
+    from huggingface_hub.utils import httpx
 
     try:
         return keras_hub.models.Backbone.from_preset(f"hf://{repository}", **changes)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, httpx.HTTPError) as error:
         raise UserError(
             f"Could not get {repository} from Hugging Face. Check the network, or point "
             "HF_HOME to a cache that holds it."

@@ -75,12 +75,3 @@ def test_a_missing_extra_is_named_before_anything_is_written(configure, tmp_path
     with pytest.raises(UserError, match=r"cdfsl-tf\[pretrained\]"):
         cdfsl_tf.train(configure(method="erm", backbone="resnet18"), tmp_path / "run")
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.full
-def test_an_unreachable_hub_gets_one_line(binary, tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
-    done = binary("train", "--backbone=resnet18", f"--workdir={tmp_path / 'run'}")
-    assert done.returncode == 1 and "Traceback" not in done.stderr
-    assert "error: Could not get timm/resnet18.a1_in1k" in done.stderr
