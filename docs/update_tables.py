@@ -62,29 +62,23 @@ def by_domain() -> str:
     return markdown(["Domain", *(f"`{name}`" for name in results)], lines)
 
 
-def twins(main: bool) -> str:
-    """The main workloads, whose twins' gradients are checked, or the other shapes."""
-    lines = []
-    for name, entry in readings_in("benchmark/peers")["workloads"].items():
-        for precision in entry["twin_variant"] if ("twin_error" in entry) == main else ():
-            ours, twin = (entry["ms_per_task"][f"{who} {precision}"] for who in ("ours", "twin"))
-            lines.append(
-                [f"`{name}`", precision, rounded(ours), rounded(twin), f"{twin / ours:.2f}×"]
-            )
-    return markdown(["Workload", "Precision", "Ours, ms", "Twin, ms", "Speed-up"], lines)
+def workloads(*files: str) -> dict[str, Any]:
+    """Side-by-side timings, by workload."""
+    found = (readings_in(f"benchmark/{file}")["workloads"] for file in files)
+    return {name: entry for entries in found for name, entry in entries.items()}
 
 
-def arm() -> str:
+def twins(pattern: str, *files: str) -> str:
     lines = []
-    for name, entry in readings_in("benchmark/arm")["workloads"].items():
-        for precision in entry["twin_variant"]:
-            times = entry["ms_per_task"]
+    for name, entry in workloads(*files).items():
+        times = entry["ms_per_task"]
+        for precision in entry["twin_variant"] if re.fullmatch(pattern, name) else ():
             ours, twin = times[f"ours {precision}"], times[f"twin {precision}"]
-            quicker = times.get(f"twin with our shortcuts, {precision}")
-            ratios = [f"{twin / ours:.2f}×", f"{quicker / ours:.2f}×" if quicker else "–"]
-            lines.append([f"`{name}`", precision, rounded(ours), rounded(twin), *ratios])
-    header = ["Workload", "Precision", "Ours, ms", "ARM-CML twin, ms", "Speed-up"]
-    return markdown([*header, "If it has our shortcuts"], lines)
+            ratio = f"{twin / ours:.2f}×"
+            if quicker := times.get(f"twin with our shortcuts, {precision}"):
+                ratio += f" ({quicker / ours:.2f}×)"
+            lines.append([f"`{name}`", precision, rounded(ours), rounded(twin), ratio])
+    return markdown(["Workload", "Precision", "Ours, ms", "Twin, ms", "Speed-up"], lines)
 
 
 def probes() -> str:
@@ -113,10 +107,10 @@ def diva_calibration() -> str:
 
 def libraries() -> str:
     lines = []
-    for name, entry in readings_in("benchmark/peers")["workloads"].items():
+    for name, entry in workloads("peers").items():
         times = entry["ms_per_task"]
         for peer in [x for x in times if x.split()[0] not in ("ours", "twin", "arithmetic")]:
-            ours, theirs = times["ours mixed_bfloat16"], times[peer]
+            ours, theirs = times["ours float32"], times[peer]
             lines.append(
                 [f"`{name}`", peer, rounded(ours), rounded(theirs), f"{theirs / ours:.2f}×"]
             )
@@ -124,7 +118,7 @@ def libraries() -> str:
 
 
 def arithmetic() -> str:
-    times = readings_in("benchmark/peers")["workloads"]["protonet"]["ms_per_task"]
+    times = workloads("peers")["protonet"]["ms_per_task"]
     limit, ours = times["arithmetic float32"], times["ours float32"]
     line = [rounded(limit), rounded(ours), f"{limit / ours:.0%}"]
     return markdown(["Convolutions at the peak rate, ms", "Ours, ms", "Share of peak"], [line])
@@ -316,11 +310,11 @@ TABLES: dict[str, Callable[[], str]] = {
     "probes": probes,
     "map_probes": map_probes,
     "diva_calibration": diva_calibration,
-    "arm": arm,
     "libraries": libraries,
     "arithmetic": arithmetic,
-    "twins": lambda: twins(main=True),
-    "shapes": lambda: twins(main=False),
+    "twins": lambda: twins(r"\D+", "peers"),
+    "twins_avx512": lambda: twins(r"\D+", "avx512/peers", "avx512/arm"),
+    "shapes": lambda: twins(r".*\d.*", "peers"),
     "alone": lambda: readings("scoring|corruptions|launch|memory"),
     "training": lambda: readings(r"^(?!.*_\d).*: training"),
     "serving": serving,
