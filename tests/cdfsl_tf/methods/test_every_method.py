@@ -145,6 +145,7 @@ def test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path, monkeypatch):
     assert result["curve"] == trained.result["curve"]
 
 
+@pytest.mark.full
 def test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_path):
     record, steps = workdir.read_record(trained.folder), []
     for name in ("one_device", "mirrored"):
@@ -165,6 +166,11 @@ def test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_pa
     assert np.linalg.norm(one - two) < 1e-4 * np.linalg.norm(one)
     for path, value in steps[0].weights.items():
         np.testing.assert_allclose(steps[1].weights[path], value, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("trained", ["protonet"], indirect=True)
+def test_two_replicas_on_the_quickest_method(trained, toy, tmp_path):
+    test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_path)
 
 
 @pytest.mark.parametrize("case", NAMES)
