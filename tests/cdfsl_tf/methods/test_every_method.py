@@ -122,6 +122,7 @@ def test_every_weight_has_a_path_of_its_own(trained):
     assert len(trained.model.weights_by_path()) == len(trained.model.weights)
 
 
+@pytest.mark.full
 def test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path, monkeypatch):
     save, stopped = checkpoints.save, set()
 
@@ -169,8 +170,9 @@ def test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_pa
 
 
 @pytest.mark.parametrize("trained", ["protonet"], indirect=True)
-def test_two_replicas_on_the_quickest_method(trained, toy, tmp_path):
+def test_the_two_long_tests_on_the_quickest_method(trained, toy, tmp_path, monkeypatch):
     test_two_replicas_give_the_gradients_and_moments_of_one(trained, toy, tmp_path)
+    test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path / "resumed", monkeypatch)
 
 
 @pytest.mark.parametrize("case", NAMES)
